@@ -16,6 +16,7 @@ mod gather;
 mod handover;
 mod idle;
 mod inbox;
+mod invariants;
 mod listen;
 mod peeking;
 mod profile;

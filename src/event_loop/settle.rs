@@ -20,6 +20,7 @@ impl<S> EventLoop<S> {
         }
         // Those callbacks may have written to other channels, and a turn never ends holding output.
         self.reactor.io.channels.flush_dirty();
+        self.reactor.io.channels.check_invariants();
         count > 0
     }
 
