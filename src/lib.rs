@@ -52,6 +52,7 @@ mod transport;
 mod channel;
 
 mod handler;
+mod reactor;
 
 pub mod codec;
 mod event_loop;

@@ -3,7 +3,8 @@
 use super::EventLoop;
 use super::floods::Share;
 use crate::channel::{Medium, Reading, Step};
-use crate::handler::{Context, Occupant, Readiness};
+use crate::handler::{Context, Readiness};
+use crate::reactor::Occupant;
 use crate::selector::Token;
 
 const DATAGRAMS_PER_TURN: usize = 64;

@@ -2,7 +2,7 @@
 
 use super::EventLoop;
 use crate::channel::Notice;
-use crate::handler::with_any_handler;
+use crate::reactor::with_any_handler;
 use crate::selector::Token;
 
 /// Callbacks that one channel gets in one pass. A producer's `on_writable` could go on for ever.

@@ -4,7 +4,8 @@ mod spawn;
 
 use crate::channel::{Listen, Settings};
 use crate::event_loop::Builder;
-use crate::handler::{GroupHandle, Handler, InTurn, LoopContext, Placement, Placer};
+use crate::handler::{GroupHandle, Handler, LoopContext, Placement};
+use crate::reactor::{InTurn, Placer};
 use crate::transport::Address;
 use futures_channel::oneshot;
 use std::ops::Deref;

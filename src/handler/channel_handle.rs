@@ -1,8 +1,9 @@
 //! Writing to one stream from any thread.
 
-use super::{ChannelId, Context, Io, Reactor};
+use super::{ChannelId, Context, Io};
 use crate::buffer::{Output, Size};
 use crate::channel::{Channels, Inbox};
+use crate::reactor::Reactor;
 use crate::selector::Token;
 use crate::task::{Mailbox, Refusal, Task};
 use bytes::Bytes;

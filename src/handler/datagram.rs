@@ -1,8 +1,9 @@
 //! UDP.
 
 use super::channel::channel_methods;
-use super::{ChannelId, Context, Io, Occupant, TimerId, kind};
+use super::{ChannelId, Context, Io, TimerId, kind};
 use crate::channel::{CloseReason, Medium};
+use crate::reactor::Occupant;
 use crate::task::Refusal;
 use std::io;
 use std::net::{SocketAddr, UdpSocket};

@@ -1,8 +1,7 @@
 //! What the loops of a group share, and routing among them.
 
-use super::loop_handle::Member;
-use super::watchdog::{OnStall, Watchdog};
 use super::{ChannelId, LoopHandle};
+use crate::reactor::{GroupOptions, Member, Watchdog};
 use crate::selector::Waker;
 use crate::task::{Mailbox, Pool, Shutdown};
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -13,15 +12,6 @@ use std::{fmt, io};
 const LOOKUP_THREADS: usize = 8;
 
 static NEXT_SERIAL: AtomicU32 = AtomicU32::new(0);
-
-#[derive(Clone)]
-pub(crate) struct GroupOptions {
-    pub name: String,
-    pub task_queue_limit: usize,
-    pub handoff_queue_limit: usize,
-    pub blocking_threads: usize,
-    pub watchdog: Option<(Duration, OnStall)>,
-}
 
 struct Group<S> {
     loops: Vec<LoopHandle<S>>,
@@ -118,7 +108,7 @@ impl<S: 'static> GroupHandle<S> {
         &self.0.lookups
     }
 
-    pub(super) fn handoff_queue_limit(&self) -> usize {
+    pub(crate) fn handoff_queue_limit(&self) -> usize {
         self.0.handoff_queue_limit
     }
 

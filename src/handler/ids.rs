@@ -15,8 +15,8 @@ pub struct ChannelId {
 /// Names a timer on one loop. Once the timer has finished or been cancelled, it reaches nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct TimerId {
-    pub(super) owner: u32,
-    pub(super) key: TimerKey,
+    pub(crate) owner: u32,
+    pub(crate) key: TimerKey,
 }
 
 /// The slot and generation, as in the loop's log lines.

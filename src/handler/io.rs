@@ -1,11 +1,9 @@
 //! Everything on a loop but its state and its handlers.
 
-use super::handover::Successor;
-use super::listeners::Listening;
 use super::reply::Answer;
-use super::timers::Timers;
-use super::{ChannelId, Context, GroupHandle, Handler, LoopContext, LoopHandle, Occupant, Reactor};
+use super::{ChannelId, Context, GroupHandle, Handler, LoopContext, LoopHandle};
 use crate::channel::{Channels, Target};
+use crate::reactor::{Listening, Occupant, Reactor, Successor, Timers};
 use crate::selector::Token;
 use crate::task::Refused;
 use crate::transport::Address;
@@ -24,13 +22,13 @@ pub struct Io<S: 'static = ()> {
     pub(crate) channels: Channels,
     pub(crate) deferred: VecDeque<Deferred<S>>,
     pub(crate) failure: Option<io::Error>,
-    pub(super) timers: Timers<S>,
-    pub(super) listeners: HashMap<Token, Listening<S>>,
+    pub(crate) timers: Timers<S>,
+    pub(crate) listeners: HashMap<Token, Listening<S>>,
     /// Handlers of new channels. The handler table is borrowed while a callback runs.
-    pub(super) newcomers: Vec<(Token, Occupant<S>)>,
-    pub(super) successors: HashMap<Token, Successor<S>>,
-    pub(super) answers: Slab<Answer<S>>,
-    pub(super) serial: u32,
+    pub(crate) newcomers: Vec<(Token, Occupant<S>)>,
+    pub(crate) successors: HashMap<Token, Successor<S>>,
+    pub(crate) answers: Slab<Answer<S>>,
+    pub(crate) serial: u32,
     handle: LoopHandle<S>,
     group: GroupHandle<S>,
 }

@@ -1,27 +1,12 @@
-//! A loop's listeners, and what becomes of the connections that they accept.
+//! Opening and closing a loop's listeners.
 
-use super::{Handler, Io, LoopContext, Placer, Reactor};
+use super::{Handler, Io, LoopContext};
 use crate::channel::{Acceptor, Listen};
+use crate::reactor::{Admission, Listening, LocalFactory, Placer};
 use crate::selector::Token;
 use crate::task::drop_contained;
 use crate::transport::Address;
 use std::io;
-
-/// Tries at accepting that one listener gets in one turn.
-const ACCEPT_BUDGET: usize = 64;
-
-type Factory<S> = Box<dyn FnMut(&mut LoopContext<'_, S>, &Address) -> Option<Box<dyn Handler<S>>>>;
-
-pub(super) struct Listening<S: 'static> {
-    address: Address,
-    /// `None` while the listener has its turn.
-    admission: Option<Admission<S>>,
-}
-
-enum Admission<S: 'static> {
-    Local(Factory<S>),
-    Placed(Placer<S>),
-}
 
 impl<S> Io<S> {
     /// Listens on this loop, and serves each connection with the handler that `factory` makes for
@@ -43,7 +28,7 @@ impl<S> Io<S> {
     ) -> io::Result<Address> {
         self.refuse_if_ended()?;
         let acceptor = on.into().bind(self.channels.default_settings(), 1)?.remove(0);
-        let factory: Factory<S> = Box::new(move |cx, peer| Some(Box::new(admit(cx, peer)?)));
+        let factory: LocalFactory<S> = Box::new(move |cx, peer| Some(Box::new(admit(cx, peer)?)));
         self.add_listener(acceptor, Admission::Local(factory))
     }
 
@@ -55,7 +40,8 @@ impl<S> Io<S> {
         let was_there = !closed.is_empty();
         for (token, listening) in closed {
             drop_contained(self.channels.take_listener(token));
-            self.deferred.push_back(Box::new(|reactor| reactor.retire(listening.admission)));
+            self.deferred
+                .push_back(Box::new(|reactor| reactor.drop_admission(listening.admission)));
         }
         was_there
     }
@@ -74,76 +60,5 @@ impl<S> Io<S> {
         self.listeners
             .insert(token, Listening { address: address.clone(), admission: Some(admission) });
         Ok(address)
-    }
-}
-
-impl<S> Reactor<S> {
-    /// Gives a listener its turn.
-    pub fn accept(&mut self, token: Token) {
-        let listening = self.io.listeners.get_mut(&token);
-        let Some(mut admission) = listening.and_then(|it| it.admission.take()) else { return };
-        for tries in 0..=ACCEPT_BUDGET {
-            if let Admission::Placed(placer) = &mut admission
-                && !placer.deliver(self, false)
-            {
-                self.io.channels.retry_accepting(token);
-            }
-            if tries == ACCEPT_BUDGET
-                || self.io.failure.is_some()
-                || !self.io.channels.can_accept(token)
-            {
-                break;
-            }
-            let handle = self.io.handle().clone();
-            let resume =
-                move || handle.post(move |reactor| reactor.io.channels.resume_accepting(token));
-            let Some(accepted) = self.io.channels.accept(token, || Box::new(resume)) else {
-                continue;
-            };
-            match &mut admission {
-                Admission::Local(factory) => self.admit(accepted, factory),
-                Admission::Placed(placer) => placer.place(self, accepted),
-            }
-        }
-        self.io.channels.end_accepting(token);
-        match self.io.listeners.get_mut(&token) {
-            Some(listening) => listening.admission = Some(admission),
-            None => self.retire(Some(admission)),
-        }
-    }
-
-    /// Closes every listener. If the group lives on, its listeners move to another loop.
-    pub fn release_listeners(&mut self) {
-        for (token, listening) in std::mem::take(&mut self.io.listeners) {
-            match (self.io.channels.take_listener(token), listening.admission) {
-                (Some(acceptor), Some(Admission::Placed(placer)))
-                    if !self.io.channels.is_draining() =>
-                {
-                    self.bequeath((acceptor, placer));
-                }
-                (acceptor, admission) => {
-                    self.discard(acceptor);
-                    self.retire(admission);
-                }
-            }
-        }
-    }
-
-    fn bequeath(&mut self, mut listener: (Acceptor, Placer<S>)) {
-        listener.1.deliver(self, true);
-        let inherit = |reactor: &mut Self, (acceptor, placer)| {
-            if let Err(error) = reactor.io.add_placed(acceptor, placer) {
-                log::error!("cannot take over a failed loop's listener: {error}");
-            }
-        };
-        // The last loop to fail drops the listener, and with it the user's factory.
-        self.guard("a destructor", |cx| cx.group().deliver(cx.index(), listener, inherit));
-    }
-
-    fn retire(&mut self, mut admission: Option<Admission<S>>) {
-        if let Some(Admission::Placed(placer)) = &mut admission {
-            placer.deliver(self, true);
-        }
-        self.discard(admission);
     }
 }

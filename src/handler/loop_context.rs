@@ -6,8 +6,8 @@ use std::ops::{Deref, DerefMut};
 
 /// The loop's state, and through `Deref` its [`Io`].
 pub struct LoopContext<'a, S: 'static = ()> {
-    pub(super) state: &'a mut S,
-    pub(super) io: &'a mut Io<S>,
+    pub(crate) state: &'a mut S,
+    pub(crate) io: &'a mut Io<S>,
 }
 
 impl<S> LoopContext<'_, S> {

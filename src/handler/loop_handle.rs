@@ -1,30 +1,16 @@
 //! Reaching a loop from other threads.
 
-use super::watchdog::Activity;
-use super::{LoopContext, Pending, Reactor};
-use crate::metrics::{Metrics, Recorder};
+use super::{LoopContext, Pending};
+use crate::metrics::Metrics;
+use crate::reactor::{Member, Reactor};
 use crate::sys::sync::atomic::Ordering::Relaxed;
-use crate::task::{Mailbox, Refused, Shutdown, Task};
+use crate::task::{Refused, Task};
 use futures_channel::oneshot;
 use std::fmt;
 use std::marker::PhantomData;
-use std::sync::{Arc, OnceLock};
-use std::thread::{self, ThreadId};
+use std::sync::Arc;
+use std::thread;
 use std::time::{Duration, Instant};
-
-/// What other threads see of one loop.
-pub(crate) struct Member {
-    pub index: usize,
-    /// Unique among all the process's loops.
-    pub serial: u32,
-    pub mailbox: Arc<Mailbox>,
-    pub metrics: Arc<Recorder>,
-    pub shutdown: Arc<Shutdown>,
-    pub thread: OnceLock<ThreadId>,
-    /// Set once the loop has ended and passed on its listeners.
-    pub ended: OnceLock<()>,
-    pub(super) activity: Option<Arc<Activity>>,
-}
 
 /// Sends work to one loop from any thread. It is `Clone`, `Send` and `Sync` whatever `S` is, and may
 /// outlive the loop.
@@ -124,7 +110,7 @@ impl<S: 'static> LoopHandle<S> {
     }
 
     /// Queues a connection or listener for the loop. It comes back only if the loop has ended.
-    pub(super) fn send_connection<T: Send + 'static>(
+    pub(crate) fn send_connection<T: Send + 'static>(
         &self,
         connection: T,
         receive: impl FnOnce(&mut Reactor<S>, T) + Send + 'static,
@@ -141,7 +127,7 @@ impl<S: 'static> LoopHandle<S> {
     }
 
     /// Connections sent to the loop that it has not taken yet.
-    pub(super) fn arriving(&self) -> usize {
+    pub(crate) fn arriving(&self) -> usize {
         self.member.shutdown.arriving(self.index()).load(Relaxed)
     }
 }

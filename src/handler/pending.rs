@@ -1,41 +1,11 @@
-//! The result of a submitted task, and the rule that no loop waits for one.
+//! The result of a submitted task.
 
 use super::Dropped;
+use crate::reactor::{InTurn, would_deadlock};
 use futures_channel::oneshot;
-use std::cell::Cell;
 use std::pin::Pin;
 use std::thread::{self, ThreadId};
 use std::{fmt, io};
-
-thread_local! {
-    static IS_IN_TURN: Cell<bool> = const { Cell::new(false) };
-}
-
-/// Marks this thread as running a loop, for as long as it lives.
-pub(crate) struct InTurn {
-    was_in_turn: bool,
-}
-
-impl InTurn {
-    pub fn enter() -> Self {
-        Self { was_in_turn: IS_IN_TURN.replace(true) }
-    }
-
-    /// The error for blocking here, if a loop is running on this thread.
-    pub fn forbid_waiting() -> io::Result<()> {
-        if IS_IN_TURN.get() { Err(would_deadlock()) } else { Ok(()) }
-    }
-}
-
-impl Drop for InTurn {
-    fn drop(&mut self) {
-        IS_IN_TURN.set(self.was_in_turn);
-    }
-}
-
-fn would_deadlock() -> io::Error {
-    io::Error::new(io::ErrorKind::Deadlock, "a loop's thread must not wait: use a `Reply`")
-}
 
 /// The coming result of [`LoopHandle::submit`](crate::LoopHandle::submit): [`wait`](Self::wait) for
 /// it, or `.await` it on any runtime. It is [`Dropped`] if the task panicked or its loop failed.

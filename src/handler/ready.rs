@@ -1,8 +1,9 @@
 //! Raw readiness, for descriptors that the handler reads and writes itself.
 
 use super::channel::channel_methods;
-use super::{ChannelId, Context, Io, Occupant, TimerId, kind};
+use super::{ChannelId, Context, Io, TimerId, kind};
 use crate::channel::{CloseReason, Medium};
+use crate::reactor::Occupant;
 use crate::sys::descriptor::{self, Descriptor};
 use std::io;
 

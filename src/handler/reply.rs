@@ -1,7 +1,8 @@
 //! Answers that arrive later, from another thread or loop.
 
-use super::{Context, Handler, Reactor};
+use super::{Context, Handler};
 use crate::channel::Debt;
+use crate::reactor::Reactor;
 use crate::selector::Token;
 use crate::task::{Mailbox, Task};
 use std::any::Any;
@@ -13,7 +14,7 @@ type Then<S> =
     Box<dyn FnOnce(&mut dyn Handler<S>, &mut Context<'_, S>, &mut dyn Any) -> io::Result<()>>;
 
 /// The half of a reply that stays on the loop.
-pub(super) struct Answer<S: 'static> {
+pub(crate) struct Answer<S: 'static> {
     token: Token,
     debt: Debt,
     then: Then<S>,

@@ -1,6 +1,6 @@
-//! The trait for a stream protocol, and how the loop holds handlers of every kind.
+//! The trait for a stream protocol, and how the loop finds a handler's concrete type.
 
-use super::{Context, DatagramHandler, ReadyHandler, TimerId};
+use super::{Context, TimerId};
 use crate::channel::{CloseReason, Idle};
 use std::any::{Any, TypeId, type_name};
 use std::io;
@@ -162,11 +162,4 @@ impl<S: 'static> Handler<S> for Box<dyn Handler<S>> {
     fn wrapped(&mut self, wanted: TypeId) -> Option<&mut dyn Any> {
         (**self).find(wanted)
     }
-}
-
-/// The handler half of a channel.
-pub(crate) enum Occupant<S> {
-    Stream(Box<dyn Handler<S>>),
-    Datagram(Box<dyn DatagramHandler<S>>),
-    Ready(Box<dyn ReadyHandler<S>>),
 }

@@ -1,61 +1,9 @@
-//! Timers: a loop's run closures, and a channel's call its `on_timer` and end with it.
+//! Timers. A loop's timers run closures. A channel's timers call its `on_timer`, and end with it.
 
-use super::{Context, Io, LoopContext, Reactor, TimerId, with_any_handler};
-use crate::selector::Token;
-use crate::timer::{Nanos, TimerKey, Wheel, nanos};
+use super::{Context, Io, LoopContext, TimerId};
+use crate::reactor::Alarm;
+use crate::timer::{Nanos, nanos};
 use std::time::Duration;
-
-type Once<S> = Box<dyn FnOnce(&mut LoopContext<'_, S>)>;
-type Tick<S> = Box<dyn FnMut(&mut LoopContext<'_, S>, TimerId)>;
-
-/// A whole word of tag keeps the copies of it aligned.
-#[repr(u64)]
-pub(super) enum Alarm<S: 'static> {
-    ChannelOnce(Token),
-    ChannelEvery(Token, Nanos),
-    Once(Once<S>),
-    /// Boxed again to keep every timer small, and `None` while it runs.
-    Every(Nanos, Option<Box<Tick<S>>>),
-}
-
-pub(super) struct Timers<S: 'static> {
-    wheel: Wheel<Alarm<S>>,
-    /// Each channel's timers, by its index. Finished ones are swept out as the list fills.
-    of_channel: Vec<Vec<TimerKey>>,
-}
-
-impl<S> Timers<S> {
-    pub fn new() -> Self {
-        Self { wheel: Wheel::new(), of_channel: Vec::new() }
-    }
-
-    pub fn take_all(&mut self) -> impl Iterator<Item = Alarm<S>> + use<S> {
-        std::mem::replace(self, Self::new()).wheel.into_payloads()
-    }
-
-    pub fn cancel_all_of(&mut self, token: Token) {
-        let keys = self.of_channel.get_mut(token.index as usize).map(std::mem::take);
-        for key in keys.into_iter().flatten() {
-            self.wheel.remove(key);
-        }
-    }
-
-    fn insert_for(&mut self, token: Token, deadline: Nanos, alarm: Alarm<S>) -> TimerKey {
-        let index = token.index as usize;
-        if self.of_channel.len() <= index {
-            self.of_channel.resize_with(index + 1, Vec::new);
-        }
-        let keys = &mut self.of_channel[index];
-        if keys.len() == keys.capacity() {
-            keys.retain(|&key| self.wheel.get_mut(key).is_some());
-            // Room for as many again keeps the sweeps O(1) a timer.
-            keys.reserve(keys.len());
-        }
-        let key = self.wheel.insert(deadline, alarm);
-        keys.push(key);
-        key
-    }
-}
 
 impl<S> Io<S> {
     /// Runs `task` once, no sooner than `delay` from now. Any `Duration` is valid.
@@ -124,52 +72,5 @@ impl<S, K> Context<'_, S, K> {
     fn set(&mut self, delay: Duration, alarm: Alarm<S>) -> TimerId {
         let (token, deadline) = (self.token, self.channels.clock().after(delay));
         TimerId { owner: self.serial, key: self.timers.insert_for(token, deadline, alarm) }
-    }
-}
-
-impl<S> Reactor<S> {
-    pub fn collect_due_timers(&mut self, now: Nanos) {
-        self.io.timers.wheel.collect_due(now);
-    }
-
-    /// Fires the next of the collected timers. `false` if none is left.
-    pub fn fire_timer(&mut self, now: Nanos) -> bool {
-        let wheel = &mut self.io.timers.wheel;
-        let Some((deadline, key)) = wheel.pop_due() else { return false };
-        let id = TimerId { owner: self.io.serial, key };
-        let lateness = now.saturating_sub(deadline);
-        self.io.channels.metrics().timer_lateness.record(lateness);
-
-        // A periodic timer is set again before it runs, so that it can cancel or reset itself.
-        let next = |period: Nanos| now.saturating_add(period - lateness % period.max(1));
-        let alarm = match wheel.get_mut(key) {
-            Some(&mut Alarm::ChannelEvery(token, period)) => {
-                wheel.reset(key, next(period));
-                Some(Alarm::ChannelEvery(token, period))
-            }
-            Some(Alarm::Every(period, tick)) => {
-                let (period, tick) = (*period, tick.take());
-                wheel.reset(key, next(period));
-                Some(Alarm::Every(period, tick))
-            }
-            _ => wheel.remove(key),
-        };
-        match alarm {
-            Some(Alarm::ChannelOnce(token) | Alarm::ChannelEvery(token, _))
-                if self.io.channels.is_open(token) =>
-            {
-                with_any_handler!(self, token, |handler, cx| handler.on_timer(cx, id));
-            }
-            Some(Alarm::Once(task)) => drop(self.guard("a timer", task)),
-            Some(Alarm::Every(_, Some(mut tick))) => {
-                self.guard("a periodic timer", |cx| tick(cx, id));
-                match self.io.timers.wheel.get_mut(key) {
-                    Some(Alarm::Every(_, place)) => *place = Some(tick),
-                    _ => self.discard(tick),
-                }
-            }
-            _ => {}
-        }
-        true
     }
 }

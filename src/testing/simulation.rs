@@ -2,7 +2,8 @@
 
 use super::Peer;
 use crate::event_loop::EventLoop;
-use crate::handler::{ChannelId, Handler, LoopContext, LoopHandle, Occupant};
+use crate::handler::{ChannelId, Handler, LoopContext, LoopHandle};
+use crate::reactor::Occupant;
 use crate::timer::Nanos;
 use crate::transport::{MemoryWire, Wire};
 use std::time::{Duration, Instant};

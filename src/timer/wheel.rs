@@ -18,6 +18,14 @@ pub(crate) struct TimerKey {
     generation: u32,
 }
 
+impl TimerKey {
+    /// The timer's entry in the wheel, which stays the same for as long as the timer lives.
+    #[inline]
+    pub fn index(self) -> u32 {
+        self.index
+    }
+}
+
 #[derive(Clone, Copy, PartialEq)]
 enum Place {
     Bucket(u16),
@@ -107,6 +115,21 @@ impl<T> Wheel<T> {
         self.first_free = self.timers.len() as u32;
         self.timers.push(Timer { deadline: 0, generation: 0, place: Place::Fired, payload: None });
         self.links.push(Links { previous: NONE, next: NONE });
+    }
+
+    /// The key of the timer in entry `index`. The caller must know that the timer is live.
+    #[inline]
+    pub fn key_at(&self, index: u32) -> TimerKey {
+        let timer = &self.timers[index as usize];
+        debug_assert!(timer.payload.is_some(), "entry {index} holds no timer");
+        TimerKey { index, generation: timer.generation }
+    }
+
+    /// The deadline that the timer was last given, or `None` if it has been removed.
+    #[inline]
+    pub fn deadline(&self, key: TimerKey) -> Option<Nanos> {
+        let timer = self.timers.get(key.index as usize)?;
+        (timer.generation == key.generation).then_some(timer.deadline)
     }
 
     #[inline]

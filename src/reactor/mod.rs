@@ -1,35 +1,67 @@
-//! The two halves of every channel side by side, and the only place that calls user code.
+//! The machinery behind the public types of `handler`, with which it shares a floor.
+//!
+//! The [`Reactor`] holds both halves of every channel, and makes the guarded calls into user code.
 
-use super::watchdog::Activity;
-use super::{Context, DatagramContext, DatagramHandler, Handler, Io, LoopContext, Occupant};
+mod delivery;
+mod group;
+mod handover;
+mod in_turn;
+mod listeners;
+mod placer;
+mod timers;
+mod watchdog;
+
+pub(crate) use group::{GroupOptions, Member};
+pub(crate) use handover::Successor;
+pub(crate) use in_turn::{InTurn, would_deadlock};
+pub(crate) use listeners::{Admission, Listening, LocalFactory};
+pub(crate) use placer::Placer;
+pub(crate) use timers::{Alarm, Timers};
+pub(crate) use watchdog::Watchdog;
+
+use self::watchdog::Activity;
 use crate::channel::CloseReason;
+use crate::handler::{
+    Context, DatagramContext, DatagramHandler, Handler, Io, LoopContext, ReadyHandler,
+};
 use crate::selector::Token;
 use crate::task::catch;
 use std::any::{Any, type_name};
 use std::sync::Arc;
 use std::{io, mem};
 
+/// One loop's handlers, channels and state. They are separate fields so that a callback can borrow
+/// its own handler and everything else at the same time.
 pub(crate) struct Reactor<S: 'static> {
-    /// Under the same indexes as `io.channels`, which allocates them.
+    /// Each handler has the same index as its channel in `io.channels`, which allocates the
+    /// indexes.
     handlers: Vec<Option<Occupant<S>>>,
     pub io: Io<S>,
     pub state: S,
+    /// The watchdog, if there is one, reads here which callback is running.
     activity: Option<Arc<Activity>>,
+}
+
+/// The handler half of a channel.
+pub(crate) enum Occupant<S> {
+    Stream(Box<dyn Handler<S>>),
+    Datagram(Box<dyn DatagramHandler<S>>),
+    Ready(Box<dyn ReadyHandler<S>>),
 }
 
 /// Calls the channel's handler, whichever of the three traits it implements.
 macro_rules! with_any_handler {
     ($reactor:expr, $token:expr, |$handler:ident, $cx:ident| $call:expr) => {
         $reactor.call($token, |occupant, cx| match occupant {
-            $crate::handler::Occupant::Stream($handler) => {
+            $crate::reactor::Occupant::Stream($handler) => {
                 let $cx = &mut $crate::handler::Context::new(cx, $token);
                 $call
             }
-            $crate::handler::Occupant::Datagram($handler) => {
+            $crate::reactor::Occupant::Datagram($handler) => {
                 let $cx = &mut $crate::handler::Context::new(cx, $token);
                 $call
             }
-            $crate::handler::Occupant::Ready($handler) => {
+            $crate::reactor::Occupant::Ready($handler) => {
                 let $cx = &mut $crate::handler::Context::new(cx, $token);
                 $call
             }
@@ -43,9 +75,10 @@ impl<S> Reactor<S> {
         Self { handlers: Vec::new(), activity: io.handle().member.activity.clone(), io, state }
     }
 
-    /// The reactor that a mailbox hands to a task.
+    /// Recovers the reactor from a task's argument. Mailboxes do not know the state's type, so they
+    /// pass the reactor as `dyn Any`.
     #[inline]
-    pub(super) fn of(target: &mut dyn Any) -> &mut Self {
+    pub fn of(target: &mut dyn Any) -> &mut Self {
         target.downcast_mut().expect("a handle's state type is its loop's")
     }
 
@@ -54,7 +87,8 @@ impl<S> Reactor<S> {
         LoopContext { state: &mut self.state, io: &mut self.io }
     }
 
-    /// Runs a callback. An error closes the channel, and a panic resets it.
+    /// Runs a callback of the channel's handler, and returns its value if it succeeded. An error
+    /// closes the channel, and a panic resets it.
     #[inline]
     pub fn call<T>(
         &mut self,
@@ -62,7 +96,7 @@ impl<S> Reactor<S> {
         callback: impl FnOnce(&mut Occupant<S>, LoopContext<'_, S>) -> io::Result<T>,
     ) -> Option<T> {
         if !self.io.newcomers.is_empty() {
-            self.seat_newcomers();
+            self.install_new_handlers();
         }
         let occupant = self.handlers.get_mut(token.index as usize)?.as_mut()?;
         let _running = self
@@ -126,7 +160,8 @@ impl<S> Reactor<S> {
         self.guard("a destructor", |_| drop(value));
     }
 
-    /// Gives a handler its `on_close`, then drops it with its timers.
+    /// Calls a handler's `on_close`, cancels its timers and drops it. The channel stays in the
+    /// table, because a handover gives it another handler.
     pub fn dismiss(&mut self, token: Token, reason: CloseReason) {
         self.io.channels.record_close(token, &reason);
         with_any_handler!(self, token, |handler, cx| {
@@ -138,7 +173,7 @@ impl<S> Reactor<S> {
         self.discard(handler);
     }
 
-    /// Ends a channel for good.
+    /// Ends a channel for good, and drops any handler that was waiting to take it over.
     pub fn close(&mut self, token: Token, reason: CloseReason) {
         self.dismiss(token, reason);
         self.io.channels.remove(token);
@@ -148,7 +183,8 @@ impl<S> Reactor<S> {
         }
     }
 
-    /// Drops what an ended loop still holds for its users, so that replies in there are `Dropped`.
+    /// Drops the closures and handlers that an ended loop still holds. Any `Reply` inside them then
+    /// delivers `Dropped`, so that nobody waits for it for ever.
     pub fn clear(&mut self) {
         let io = &mut self.io;
         let (deferred, answers) = (mem::take(&mut io.deferred), mem::take(&mut io.answers));
@@ -161,13 +197,16 @@ impl<S> Reactor<S> {
         self.discard_each(handlers.into_iter().flatten());
     }
 
-    /// One at a time, because a second panic while the first unwinds would abort the process.
+    /// Drops the values one at a time, because a second panic while the first unwinds would abort
+    /// the process.
     fn discard_each(&mut self, values: impl IntoIterator) {
         values.into_iter().for_each(|value| self.discard(value));
     }
 
+    /// Moves the handlers of new channels into the table. A callback that opens a channel cannot do
+    /// this itself, because the table is borrowed while it runs.
     #[cold]
-    fn seat_newcomers(&mut self) {
+    fn install_new_handlers(&mut self) {
         for (token, occupant) in self.io.newcomers.drain(..) {
             let index = token.index as usize;
             if self.handlers.len() <= index {
