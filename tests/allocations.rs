@@ -177,6 +177,78 @@ fn five_million_cancelled_timers_keep_no_memory() {
     set_and_cancel_timers(5_000_000);
 }
 
+/// The heap that is left after a burst of timers has ended, but for every `spacing`th of them.
+fn bytes_left_by_timers(count: usize, spacing: usize, is_channels: bool, do_fire: bool) -> i64 {
+    let mut simulation = Simulation::new().unwrap();
+    let peer = simulation.open(Echo);
+    let allocated = measure(|| {
+        simulation.context().with_handler(peer.id(), move |_: &mut Echo, cx| {
+            let survives = |number: usize| number % spacing == spacing - 1;
+            let timers = Vec::from_iter((0..count).map(|number| {
+                let delay = if survives(number) { HOUR } else { seconds(1) };
+                if is_channels { cx.set_timer(delay) } else { cx.schedule(delay, |_| {}) }
+            }));
+            for (number, timer) in timers.into_iter().enumerate() {
+                assert!(do_fire || survives(number) || cx.cancel_timer(timer));
+            }
+            Ok(())
+        });
+        simulation.advance(seconds(2));
+    });
+    assert!(allocated.bytes_max > 40 * count as u64, "{allocated:?}");
+    allocated.bytes_current
+}
+
+#[test]
+fn a_burst_of_timers_gives_its_memory_back_wherever_the_survivors_lie() {
+    for (is_channels, do_fire) in [(false, false), (false, true), (true, false), (true, true)] {
+        for (count, spacing) in [(1_000_000, 10_000), (50_000, usize::MAX)] {
+            let left = bytes_left_by_timers(count, spacing, is_channels, do_fire);
+            assert!(left < 128 * KIB as i64, "{left} for {:?}", (count, is_channels, do_fire));
+        }
+    }
+}
+
+#[test]
+fn timers_that_outlive_a_burst_fire_in_order_and_stale_ids_match_nothing() {
+    let mut simulation = Simulation::with_state(Vec::new()).unwrap();
+    let (mut cx, mut stale, mut wanted) = (simulation.context(), Vec::new(), Vec::new());
+    for round in 0..3 {
+        let timers = Vec::from_iter((0..20_000).map(|number| {
+            let label = (number % 7, round, number);
+            (cx.schedule(seconds(label.0), move |cx| cx.state().push(label)), label)
+        }));
+        assert!(stale.iter().all(|&id| !cx.reset_timer(id, HOUR) && !cx.cancel_timer(id)));
+        for (id, label) in timers {
+            if label.2 % 499 < 2 {
+                wanted.push(label);
+            } else {
+                assert!(cx.cancel_timer(id));
+                stale.push(id);
+            }
+        }
+    }
+    simulation.advance(seconds(7));
+    wanted.sort_unstable();
+    assert_eq!(*simulation.state(), wanted);
+}
+
+#[test]
+fn setting_and_cancelling_timers_steadily_allocates_nothing() {
+    let mut simulation = Simulation::new().unwrap();
+    let peer = simulation.open(Probe::new(&Events::new()).on("open", |cx| {
+        let mut round = || {
+            let timers = [(); 300]
+                .map(|()| [cx.schedule(HOUR, |_| {}), cx.set_timer(HOUR), cx.set_interval(HOUR)]);
+            assert!(timers.as_flattened().iter().all(|&timer| cx.cancel_timer(timer)));
+        };
+        round();
+        assert_eq!(measure(|| (0..20).for_each(|_| round())).count_total, 0);
+        cx.close();
+    }));
+    assert!(peer.saw_eof());
+}
+
 #[test]
 fn a_channel_keeps_nothing_of_a_timeout_that_is_over() {
     let mut simulation = Simulation::new().unwrap();

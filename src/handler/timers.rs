@@ -32,28 +32,25 @@ impl<S> Io<S> {
     /// Cancels a timer of either kind and drops its closure. `false` if it had already ended.
     #[inline]
     pub fn cancel_timer(&mut self, timer: TimerId) -> bool {
-        timer.owner == self.serial && self.timers.wheel.remove(timer.key).is_some()
+        timer.owner == self.serial && self.timers.cancel(timer.key)
     }
 
     /// Moves a timer's next firing to `delay` from now. `false` if it had already ended.
     #[inline]
     pub fn reset_timer(&mut self, timer: TimerId, delay: Duration) -> bool {
         let deadline = self.channels.clock().after(delay);
-        timer.owner == self.serial && self.timers.wheel.reset(timer.key, deadline)
+        timer.owner == self.serial && self.timers.reset(timer.key, deadline)
     }
 
-    #[inline]
+    #[inline(always)]
     fn insert_timer(&mut self, delay: Duration, alarm: Alarm<S>) -> TimerId {
-        let key = self.timers.wheel.insert(self.channels.clock().after(delay), alarm);
+        let key = self.timers.insert(self.channels.clock().after(delay), alarm);
         TimerId { owner: self.serial, key }
     }
 
     /// The first deadline of any timer or timeout.
     pub(crate) fn next_deadline(&self) -> Option<Nanos> {
-        [self.timers.wheel.next_deadline(), self.channels.next_deadline()]
-            .into_iter()
-            .flatten()
-            .min()
+        [self.timers.next_deadline(), self.channels.next_deadline()].into_iter().flatten().min()
     }
 }
 
@@ -61,16 +58,16 @@ impl<S, K> Context<'_, S, K> {
     /// Calls this channel's `on_timer` once, no sooner than `delay` from now, unless the handler
     /// has had `on_close` by then. See also [`Io::cancel_timer`] and [`Io::reset_timer`].
     pub fn set_timer(&mut self, delay: Duration) -> TimerId {
-        self.set(delay, Alarm::ChannelOnce(self.token))
+        self.set(delay, None)
     }
 
     /// Calls this channel's `on_timer` every `period`, on a grid as in [`Io::schedule_every`].
     pub fn set_interval(&mut self, period: Duration) -> TimerId {
-        self.set(period, Alarm::ChannelEvery(self.token, nanos(period)))
+        self.set(period, Some(nanos(period)))
     }
 
-    fn set(&mut self, delay: Duration, alarm: Alarm<S>) -> TimerId {
+    fn set(&mut self, delay: Duration, period: Option<Nanos>) -> TimerId {
         let (token, deadline) = (self.token, self.channels.clock().after(delay));
-        TimerId { owner: self.serial, key: self.timers.insert_for(token, deadline, alarm) }
+        TimerId { owner: self.serial, key: self.timers.insert_for(token, deadline, period) }
     }
 }

@@ -8,23 +8,39 @@ use crate::timer::{Nanos, TimerKey, Wheel};
 type Once<S> = Box<dyn FnOnce(&mut LoopContext<'_, S>)>;
 type Tick<S> = Box<dyn FnMut(&mut LoopContext<'_, S>, TimerId)>;
 
-/// What a timer does when it fires. The tag fills a whole word, so that an alarm is copied in
-/// aligned words.
-#[repr(u64)]
+/// Stands for no timer, at the ends of a channel's list.
+const NONE: u32 = u32::MAX;
+
+/// What a timer does when it fires.
+#[repr(u32)]
 pub(crate) enum Alarm<S: 'static> {
-    ChannelOnce(Token),
-    ChannelEvery(Token, Nanos),
+    ChannelOnce(Node),
+    ChannelEvery(Node, Nanos),
     Once(Once<S>),
     /// The closure is boxed twice, because a thin pointer keeps every alarm small. It is taken out
     /// while it runs.
     Every(Nanos, Option<Box<Tick<S>>>),
 }
 
+/// A timer's place in the list of its channel's timers, which are cancelled when the handler ends.
+/// The list is linked through the wheel's indexes, so it has no memory of its own to give back.
+#[derive(Clone, Copy)]
+pub(crate) struct Node {
+    channel: u32,
+    previous: u32,
+    next: u32,
+}
+
+#[derive(Clone, Copy)]
+struct List {
+    owner: Token,
+    first: u32,
+}
+
 pub(crate) struct Timers<S: 'static> {
-    pub wheel: Wheel<Alarm<S>>,
-    /// The keys of each channel's timers, by the channel's index. The keys of timers that have
-    /// ended are removed when a list is full.
-    of_channel: Vec<Vec<TimerKey>>,
+    wheel: Wheel<Alarm<S>>,
+    /// The list of each channel's timers, by the channel's index.
+    of_channel: Vec<List>,
 }
 
 impl<S> Timers<S> {
@@ -36,28 +52,78 @@ impl<S> Timers<S> {
         std::mem::replace(self, Self::new()).wheel.into_payloads()
     }
 
-    pub fn cancel_all_of(&mut self, token: Token) {
-        let keys = self.of_channel.get_mut(token.index as usize).map(std::mem::take);
-        for key in keys.into_iter().flatten() {
-            self.wheel.remove(key);
+    pub fn next_deadline(&self) -> Option<Nanos> {
+        self.wheel.next_deadline()
+    }
+
+    /// Sets a timer that belongs to no channel.
+    #[inline(always)]
+    pub fn insert(&mut self, deadline: Nanos, alarm: Alarm<S>) -> TimerKey {
+        self.wheel.insert(deadline, alarm)
+    }
+
+    /// Sets a channel's timer, which repeats if it has a `period`.
+    #[inline]
+    pub fn insert_for(&mut self, token: Token, deadline: Nanos, period: Option<Nanos>) -> TimerKey {
+        let channel = token.index as usize;
+        if self.of_channel.len() <= channel {
+            self.of_channel.resize(channel + 1, List { owner: token, first: NONE });
+        }
+        let next = self.of_channel[channel].first;
+        let node = Node { channel: token.index, previous: NONE, next };
+        let alarm = match period {
+            Some(period) => Alarm::ChannelEvery(node, period),
+            None => Alarm::ChannelOnce(node),
+        };
+        let key = self.wheel.insert(deadline, alarm);
+        self.of_channel[channel] = List { owner: token, first: key.index() };
+        if next != NONE {
+            self.node(next).previous = key.index();
+        }
+        key
+    }
+
+    #[inline]
+    pub fn reset(&mut self, key: TimerKey, deadline: Nanos) -> bool {
+        self.wheel.reset(key, deadline)
+    }
+
+    /// Ends a timer and drops its closure. Returns `false` if it had already ended.
+    #[inline(always)]
+    pub fn cancel(&mut self, key: TimerKey) -> bool {
+        let Some(alarm) = self.wheel.get_mut(key) else { return false };
+        if let Alarm::ChannelOnce(node) | Alarm::ChannelEvery(node, _) = *alarm {
+            self.unlink(node);
+        }
+        self.wheel.discard_at(key.index());
+        true
+    }
+
+    #[inline]
+    fn unlink(&mut self, node: Node) {
+        match node.previous {
+            NONE => self.of_channel[node.channel as usize].first = node.next,
+            previous => self.node(previous).next = node.next,
+        }
+        if node.next != NONE {
+            self.node(node.next).previous = node.previous;
         }
     }
 
-    pub fn insert_for(&mut self, token: Token, deadline: Nanos, alarm: Alarm<S>) -> TimerKey {
-        let index = token.index as usize;
-        if self.of_channel.len() <= index {
-            self.of_channel.resize_with(index + 1, Vec::new);
+    pub fn cancel_all_of(&mut self, token: Token) {
+        while let Some(&List { first, .. }) = self.of_channel.get(token.index as usize)
+            && first != NONE
+        {
+            self.cancel(self.wheel.key_at(first));
         }
-        let keys = &mut self.of_channel[index];
-        if keys.len() == keys.capacity() {
-            keys.retain(|&key| self.wheel.get_mut(key).is_some());
-            // Leave room for as many keys again. Otherwise a nearly full list would be swept for
-            // every new timer.
-            keys.reserve(keys.len());
+    }
+
+    #[inline]
+    fn node(&mut self, index: u32) -> &mut Node {
+        match self.wheel.payload_at(index) {
+            Some(Alarm::ChannelOnce(node) | Alarm::ChannelEvery(node, _)) => node,
+            _ => unreachable!("a channel's list holds only its own live timers"),
         }
-        let key = self.wheel.insert(deadline, alarm);
-        keys.push(key);
-        key
     }
 }
 
@@ -77,22 +143,27 @@ impl<S> Reactor<S> {
         // A periodic timer is set again before it runs, so that it can cancel or reset itself.
         let next = |period: Nanos| now.saturating_add(period - lateness % period.max(1));
         let alarm = match wheel.get_mut(key) {
-            Some(&mut Alarm::ChannelEvery(token, period)) => {
+            Some(&mut Alarm::ChannelEvery(node, period)) => {
                 wheel.reset(key, next(period));
-                Some(Alarm::ChannelEvery(token, period))
+                Some(Alarm::ChannelEvery(node, period))
             }
             Some(Alarm::Every(period, tick)) => {
                 let (period, tick) = (*period, tick.take());
                 wheel.reset(key, next(period));
                 Some(Alarm::Every(period, tick))
             }
+            Some(&mut Alarm::ChannelOnce(node)) => {
+                self.io.timers.cancel(key);
+                Some(Alarm::ChannelOnce(node))
+            }
             _ => wheel.remove(key),
         };
         match alarm {
-            Some(Alarm::ChannelOnce(token) | Alarm::ChannelEvery(token, _))
-                if self.io.channels.is_open(token) =>
-            {
-                with_any_handler!(self, token, |handler, cx| handler.on_timer(cx, id));
+            Some(Alarm::ChannelOnce(node) | Alarm::ChannelEvery(node, _)) => {
+                let token = self.io.timers.of_channel[node.channel as usize].owner;
+                if self.io.channels.is_open(token) {
+                    with_any_handler!(self, token, |handler, cx| handler.on_timer(cx, id));
+                }
             }
             Some(Alarm::Once(task)) => drop(self.guard("a timer", task)),
             Some(Alarm::Every(_, Some(mut tick))) => {

@@ -1,9 +1,11 @@
 //! Time: a clock in nanoseconds, and a wheel of deadlines on it.
 
 mod clock;
+mod entries;
 #[cfg(test)]
 mod tests;
 mod wheel;
 
 pub(crate) use clock::{Clock, Nanos, nanos};
-pub(crate) use wheel::{TimerKey, Wheel};
+pub(crate) use entries::TimerKey;
+pub(crate) use wheel::Wheel;

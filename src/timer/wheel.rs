@@ -5,48 +5,21 @@
 //! remembers its earliest deadline, and is only opened then: the wheel has no tick.
 
 use super::Nanos;
+use super::entries::{Entries, INDEX_LIMIT, Links, NONE, RETAINED, Timer, TimerKey};
 use std::collections::VecDeque;
 
 const DIGIT_BITS: u32 = 6;
 const BUCKETS_PER_LEVEL: usize = 1 << DIGIT_BITS;
 const LEVELS: usize = Nanos::BITS.div_ceil(DIGIT_BITS) as usize;
-const NONE: u32 = u32::MAX;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct TimerKey {
-    index: u32,
-    generation: u32,
-}
-
-impl TimerKey {
-    /// The timer's entry in the wheel, which stays the same for as long as the timer lives.
-    #[inline]
-    pub fn index(self) -> u32 {
-        self.index
-    }
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Place {
-    Bucket(u16),
-    Due,
-    /// Handed out by `pop_due`, and waiting to be reset or removed.
-    Fired,
-}
-
-struct Timer<T> {
-    deadline: Nanos,
-    generation: u32,
-    place: Place,
-    /// `None` while the entry is free.
-    payload: Option<T>,
-}
-
-#[derive(Clone, Copy)]
-struct Links {
-    previous: u32,
-    next: u32,
-}
+// A timer's links also say where it is. In a bucket, each link is a neighbour's index, or
+// `BUCKET_END` plus the bucket's number at either end of the list. Outside the buckets, `previous`
+// is `DUE` or `FIRED`.
+const BUCKET_END: u32 = INDEX_LIMIT;
+/// The timer is in the `due` queue.
+const DUE: u32 = BUCKET_END + (LEVELS * BUCKETS_PER_LEVEL) as u32;
+/// `pop_due` has returned the timer, and it is waiting to be reset or removed.
+const FIRED: u32 = DUE + 1;
 
 #[derive(Clone, Copy)]
 struct Bucket {
@@ -59,27 +32,20 @@ struct Bucket {
 const EMPTY: Bucket = Bucket { first: NONE, last: NONE, earliest: Nanos::MAX };
 
 pub(crate) struct Wheel<T> {
-    /// Not a `Slab`, whose moving whole entries in and out was a quarter of a timer's cost.
-    timers: Vec<Timer<T>>,
-    /// Free entries are chained through their `next`.
-    first_free: u32,
-    len: usize,
-    /// By timer. Apart from the timers, so that relinking a neighbour never waits to load it.
-    links: Vec<Links>,
-    buckets: Box<[Bucket]>,
+    entries: Entries<T>,
+    buckets: Box<[Bucket; LEVELS * BUCKETS_PER_LEVEL]>,
     occupied: [u64; LEVELS],
     position: Nanos,
-    due: VecDeque<(Nanos, TimerKey)>,
+    /// The deadlines and indexes of the collected timers. One that has been reset or removed since
+    /// is no longer marked `DUE`, and is skipped.
+    due: VecDeque<(Nanos, u32)>,
 }
 
 impl<T> Wheel<T> {
     pub fn new() -> Self {
         Self {
-            timers: Vec::new(),
-            first_free: NONE,
-            len: 0,
-            links: Vec::new(),
-            buckets: vec![EMPTY; LEVELS * BUCKETS_PER_LEVEL].into(),
+            entries: Entries::new(),
+            buckets: Box::new([EMPTY; _]),
             occupied: [0; LEVELS],
             position: 0,
             due: VecDeque::new(),
@@ -87,79 +53,80 @@ impl<T> Wheel<T> {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.len == 0
+        self.entries.is_empty()
     }
 
     pub fn into_payloads(self) -> impl Iterator<Item = T> {
-        self.timers.into_iter().filter_map(|timer| timer.payload)
+        self.entries.into_payloads()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn insert(&mut self, deadline: Nanos, payload: T) -> TimerKey {
-        if self.first_free == NONE {
-            self.grow();
-        }
-        let index = self.first_free;
-        self.first_free = self.links[index as usize].next;
-        self.len += 1;
-        let timer = &mut self.timers[index as usize];
-        // The old value is `None`, and dropping it would cost a call.
-        std::mem::forget(timer.payload.replace(payload));
-        let key = TimerKey { index, generation: timer.generation };
-        self.link(index, deadline);
+        let key = self.entries.insert(deadline, payload);
+        self.link(key.index(), deadline);
         key
-    }
-
-    #[cold]
-    fn grow(&mut self) {
-        self.first_free = self.timers.len() as u32;
-        self.timers.push(Timer { deadline: 0, generation: 0, place: Place::Fired, payload: None });
-        self.links.push(Links { previous: NONE, next: NONE });
     }
 
     /// The key of the timer in entry `index`. The caller must know that the timer is live.
     #[inline]
     pub fn key_at(&self, index: u32) -> TimerKey {
-        let timer = &self.timers[index as usize];
-        debug_assert!(timer.payload.is_some(), "entry {index} holds no timer");
-        TimerKey { index, generation: timer.generation }
+        self.entries.at(index).expect("the entry holds a timer").key(index)
+    }
+
+    /// The payload of the timer in entry `index`, if there is one.
+    #[inline]
+    pub fn payload_at(&mut self, index: u32) -> Option<&mut T> {
+        self.entries.at_mut(index).map(|timer| &mut timer.payload)
     }
 
     /// The deadline that the timer was last given, or `None` if it has been removed.
     #[inline]
     pub fn deadline(&self, key: TimerKey) -> Option<Nanos> {
-        let timer = self.timers.get(key.index as usize)?;
-        (timer.generation == key.generation).then_some(timer.deadline)
+        let timer = self.entries.at(key.index())?;
+        (timer.key(key.index()) == key).then(|| timer.deadline())
     }
 
     #[inline]
     pub fn get_mut(&mut self, key: TimerKey) -> Option<&mut T> {
-        self.live(key)?.payload.as_mut()
+        self.entries.get_mut(key).map(|timer| &mut timer.payload)
     }
 
     #[inline]
     pub fn reset(&mut self, key: TimerKey, deadline: Nanos) -> bool {
-        let is_live = self.live(key).is_some();
-        if is_live {
-            self.unlink(key.index);
-            self.link(key.index, deadline);
-        }
-        is_live
+        let Some(timer) = self.entries.get_mut(key) else { return false };
+        timer.set_deadline(deadline);
+        self.unlink(key.index());
+        self.link(key.index(), deadline);
+        true
     }
 
     #[inline]
     pub fn remove(&mut self, key: TimerKey) -> Option<T> {
-        self.live(key)?;
-        self.unlink(key.index);
-        self.len -= 1;
-        let timer = &mut self.timers[key.index as usize];
-        timer.generation += 1;
-        // A busy entry could run through its generations in minutes, and must not start again.
-        if timer.generation != u32::MAX {
-            self.links[key.index as usize].next =
-                std::mem::replace(&mut self.first_free, key.index);
+        self.entries.get_mut(key)?;
+        self.remove_with(key.index(), |timer| timer.take().map(|timer| timer.payload))
+    }
+
+    /// Removes the timer in entry `index`, which the caller must know to be live. Its payload is
+    /// dropped in place, which is cheaper than moving it out.
+    #[inline(always)]
+    pub fn discard_at(&mut self, index: u32) {
+        self.remove_with(index, |timer| *timer = None);
+    }
+
+    #[inline(always)]
+    fn remove_with<R>(&mut self, index: u32, take: impl FnOnce(&mut Option<Timer<T>>) -> R) -> R {
+        if self.entries.is_sparse() {
+            self.shrink();
         }
-        timer.payload.take()
+        self.unlink(index);
+        self.entries.remove(index, take)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn shrink(&mut self) {
+        self.entries.shrink();
+        self.due.shrink_to(RETAINED);
     }
 
     /// No timer is due before this. It is earlier than needed if the first timer was removed.
@@ -181,13 +148,13 @@ impl<T> Wheel<T> {
             self.clear(bucket);
             let lower_digits = (1 << (bucket / BUCKETS_PER_LEVEL * DIGIT_BITS as usize)) - 1;
             self.position = now.min(earliest.max(self.position) | lower_digits);
-            while index != NONE {
-                let timer = &mut self.timers[index as usize];
-                let (deadline, next) = (timer.deadline, self.links[index as usize].next);
+            while index < INDEX_LIMIT {
+                let deadline = self.entries.at(index).expect("a linked entry is live").deadline();
+                let links = self.entries.links(index);
+                let next = links.next;
                 if deadline <= now {
-                    timer.place = Place::Due;
-                    self.due
-                        .push_back((deadline, TimerKey { index, generation: timer.generation }));
+                    links.previous = DUE;
+                    self.due.push_back((deadline, index));
                 } else {
                     self.link(index, deadline);
                 }
@@ -199,19 +166,21 @@ impl<T> Wheel<T> {
     }
 
     /// The next timer of the snapshot, with its deadline. The caller resets or removes it.
+    #[inline]
     pub fn pop_due(&mut self) -> Option<(Nanos, TimerKey)> {
-        while let Some((deadline, key)) = self.due.pop_front() {
-            if let Some(timer) = self.live(key).filter(|timer| timer.place == Place::Due) {
-                timer.place = Place::Fired;
+        while let Some((deadline, index)) = self.due.pop_front() {
+            // The entries may have shrunk while this queue was still too full to follow them.
+            if self.due.is_empty() && self.due.capacity() > 2 * self.entries.capacity() {
+                self.due.shrink_to(RETAINED);
+            }
+            let Some(key) = self.entries.at(index).map(|timer| timer.key(index)) else { continue };
+            let links = self.entries.links(index);
+            if links.previous == DUE {
+                links.previous = FIRED;
                 return Some((deadline, key));
             }
         }
         None
-    }
-
-    #[inline]
-    fn live(&mut self, key: TimerKey) -> Option<&mut Timer<T>> {
-        self.timers.get_mut(key.index as usize).filter(|timer| timer.generation == key.generation)
     }
 
     fn first_bucket(&self) -> Option<usize> {
@@ -234,31 +203,29 @@ impl<T> Wheel<T> {
 
         let bucket = &mut self.buckets[place];
         bucket.earliest = bucket.earliest.min(deadline);
-        let previous = std::mem::replace(&mut bucket.last, index);
+        let end = BUCKET_END + place as u32;
+        let mut previous = std::mem::replace(&mut bucket.last, index);
         match previous {
-            NONE => bucket.first = index,
-            _ => self.links[previous as usize].next = index,
+            NONE => (bucket.first, previous) = (index, end),
+            _ => self.entries.links(previous).next = index,
         }
-        let timer = &mut self.timers[index as usize];
-        (timer.deadline, timer.place) = (deadline, Place::Bucket(place as u16));
-        self.links[index as usize] = Links { previous, next: NONE };
+        *self.entries.links(index) = Links { previous, next: end };
     }
 
     #[inline]
     fn unlink(&mut self, index: u32) {
-        let Place::Bucket(place) = self.timers[index as usize].place else { return };
-        let Links { previous, next } = self.links[index as usize];
-        let place = usize::from(place);
+        let Links { previous, next } = *self.entries.links(index);
+        let bucket = |end: u32| (end - BUCKET_END) as usize;
         match previous {
-            NONE => self.buckets[place].first = next,
-            _ => self.links[previous as usize].next = next,
+            ..BUCKET_END => self.entries.links(previous).next = next,
+            DUE.. => return,
+            // Both links are the bucket's end, so this was its only timer.
+            _ if previous == next => return self.clear(bucket(previous)),
+            _ => self.buckets[bucket(previous)].first = next,
         }
         match next {
-            NONE => self.buckets[place].last = previous,
-            _ => self.links[next as usize].previous = previous,
-        }
-        if previous == NONE && next == NONE {
-            self.clear(place);
+            ..BUCKET_END => self.entries.links(next).previous = previous,
+            _ => self.buckets[bucket(next)].last = previous,
         }
     }
 }
@@ -277,8 +244,9 @@ mod tests {
             let (mut visited, mut fired) = (0, 0);
             while let Some(now) = wheel.next_deadline() {
                 let first = wheel.buckets[wheel.first_bucket().unwrap()].first;
-                let next =
-                    |&index: &u32| Some(wheel.links[index as usize].next).filter(|&it| it != NONE);
+                let next = |&index: &u32| {
+                    Some(wheel.entries.links(index).next).filter(|&it| it < INDEX_LIMIT)
+                };
                 visited += std::iter::successors(Some(first), next).count();
                 wheel.collect_due(now);
                 fired += 1;
@@ -292,15 +260,25 @@ mod tests {
     }
 
     #[test]
-    fn an_entry_is_reused_until_its_generations_run_out() {
+    fn a_timer_keeps_its_index_while_the_wheel_shrinks_and_grows_again() {
         let mut wheel = Wheel::new();
-        let first = wheel.insert(5, 'a');
-        wheel.remove(first);
-        wheel.timers[0].generation = u32::MAX - 1;
-        let last = wheel.insert(5, 'b');
-        wheel.remove(last);
-        let fresh = wheel.insert(5, 'c');
-        assert_eq!([first.index, last.index, fresh.index], [0, 0, 1]);
-        assert_eq!(Vec::from_iter(wheel.into_payloads()), ['c']);
+        let (mut live, mut stale) = (Vec::new(), Vec::new());
+        for _ in 0..3 {
+            let keys = Vec::from_iter((0..20_000).map(|at| (wheel.insert(at, at), at)));
+            for (key, at) in keys {
+                if at % 499 < 2 {
+                    live.push((key, at));
+                } else {
+                    assert_eq!(wheel.remove(key), Some(at));
+                    stale.push(key);
+                }
+            }
+            assert!(wheel.entries.capacity() <= RETAINED + live.len());
+            for &(key, at) in &live {
+                assert_eq!((wheel.key_at(key.index()), wheel.deadline(key)), (key, Some(at)));
+            }
+            assert!(stale.iter().all(|&key| wheel.deadline(key).is_none()));
+        }
+        assert_eq!(wheel.into_payloads().count(), live.len());
     }
 }
