@@ -23,7 +23,9 @@ fn main() -> ExitCode {
     common::main(|arguments| {
         let [address] = common::positional(arguments, ["127.0.0.1:7001"])?;
         let mut event_loop = EventLoop::new()?;
-        let address = event_loop.listen(address, |_peer| Framed::new(Lines::new(), EchoLines))?;
+        // Echoing a line that was cut short does no harm, so the last one needs no ending.
+        let echo = |_peer: &_| Framed::new(Lines::new().allow_unterminated(), EchoLines);
+        let address = event_loop.listen(address, echo)?;
         println!("listening on {address}");
         Ok(event_loop.run()?)
     })

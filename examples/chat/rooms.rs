@@ -8,13 +8,16 @@ use std::io;
 const MAX_NAME_BYTES: usize = 1024;
 const MAX_LINE_BYTES: usize = 1024 * 1024;
 
+/// Passing on a line that was cut short does no harm, so the last one needs no ending.
+const LINES: Lines = Lines::new().allow_unterminated();
+
 /// One loop's rooms by name. None is empty.
 pub type Rooms = HashMap<Box<[u8]>, HashSet<ChannelId>>;
 
 pub fn listen(group: &EventLoopGroup<Rooms>, address: &str) -> io::Result<Address> {
     // A member's backlog comes from the others, so holding back its own lines would not help.
     let listen = Listen::from(address).configure(|settings| settings.pause_when_unwritable(false));
-    group.listen(listen, |_peer| Framed::new(Lines::new().max_len(MAX_NAME_BYTES), Visitor))
+    group.listen(listen, |_peer| Framed::new(LINES.max_len(MAX_NAME_BYTES), Visitor))
 }
 
 struct Visitor;
@@ -30,7 +33,7 @@ impl FrameHandler<Lines, Rooms> for Visitor {
         }
         let (owner, room) = (cx.group().route(name).index(), name.into());
         cx.migrate(owner, |_| {
-            Framed::new(WholeLines(Lines::new().max_len(MAX_LINE_BYTES)), Member { room })
+            Framed::new(WholeLines(LINES.max_len(MAX_LINE_BYTES)), Member { room })
         });
         Ok(())
     }
@@ -98,6 +101,6 @@ impl Decoder for WholeLines {
     }
 
     fn decode_last<'a>(&'a mut self, rest: &'a [u8]) -> io::Result<Option<&'a [u8]>> {
-        Ok(Some(rest))
+        Ok(self.0.decode_last(rest)?.map(|_| rest))
     }
 }

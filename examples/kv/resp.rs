@@ -59,11 +59,10 @@ impl Decoder for Requests {
         Ok(Some((self.inline(&input[..len])?, len)))
     }
 
-    fn decode_last<'a>(&'a mut self, rest: &'a [u8]) -> io::Result<Option<Request<'a>>> {
-        if rest.starts_with(b"*") {
-            return Err(broken("the input ended inside a request"));
-        }
-        self.inline(rest).map(Some)
+    /// An inline command without its line ending is refused too, because `DEL user:12` could be
+    /// the start of `DEL user:123`.
+    fn decode_last<'a>(&'a mut self, _: &'a [u8]) -> io::Result<Option<Request<'a>>> {
+        Err(broken("the input ended inside a request"))
     }
 
     fn max_input(&self) -> usize {

@@ -23,7 +23,7 @@ pub struct Decoding<T> {
 /// ```
 /// use loopwright::{codec::Lines, testing::check_decoder};
 ///
-/// let decoding = check_decoder(Lines::new, "one\r\ntwo", |line| line.to_vec());
+/// let decoding = check_decoder(Lines::new, "one\r\ntwo\n", |line| line.to_vec());
 /// assert_eq!(decoding.frames, [b"one", b"two"]);
 /// assert!(decoding.error.is_none());
 /// ```

@@ -52,7 +52,10 @@ pub fn script(
     events: &Events,
     act: impl FnMut(&mut Context<'_>, &str) + 'static,
 ) -> Framed<Lines, Script> {
-    Framed::new(Lines::new().max_len(16), Script { events: events.clone(), act: Box::new(act) })
+    Framed::new(
+        Lines::new().allow_unterminated().max_len(16),
+        Script { events: events.clone(), act: Box::new(act) },
+    )
 }
 
 impl FrameHandler<Lines> for Script {

@@ -15,7 +15,23 @@ fn expect(Decoding { frames, error }: Decoding<Vec<String>>, (sample, wanted, ki
 }
 
 #[test]
-fn lines_end_in_lf_crlf_or_the_end_of_input() {
+fn input_that_ends_inside_a_line_is_an_error() {
+    let cases: [Case<'_>; _] = [
+        (b"a\nb\r\n", "a|b", None),
+        (b"a\nlast", "a", Some(UnexpectedEof)),
+        (b"a\nb\r", "a", Some(UnexpectedEof)),
+        (b"five!", "", Some(InvalidData)),
+    ];
+    for case in cases {
+        expect(check_decoder(|| Lines::new().max_len(4), case.0, |line| text(line)), case);
+    }
+    let error = check_decoder(Lines::new, "DEL user:12", |line| text(line)).error.unwrap();
+    assert_eq!(error.to_string(), "the input ended 11 bytes into a line");
+}
+
+#[test]
+fn lines_end_in_lf_crlf_or_if_allowed_the_end_of_input() {
+    const LINES: Lines = Lines::new().allow_unterminated().max_len(4);
     let cases: [Case<'_>; _] = [
         (b"a\nb\r\n\n\r\nlast", "a|b|||last", None),
         (b"a\rb\n\r\r\n", "a\rb|\r", None),
@@ -25,7 +41,7 @@ fn lines_end_in_lf_crlf_or_the_end_of_input() {
         (b"five!", "", Some(InvalidData)),
     ];
     for case in cases {
-        expect(check_decoder(|| Lines::new().max_len(4), case.0, |line| text(line)), case);
+        expect(check_decoder(|| LINES, case.0, |line| text(line)), case);
     }
 }
 

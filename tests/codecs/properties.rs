@@ -48,7 +48,7 @@ proptest! {
         let sample = String::from_utf8(sample).unwrap() + "a";
         let wanted = Vec::from_iter(sample.lines().take_while(|line| line.len() <= max_len));
         let keep = |line: &[u8]| String::from_utf8(line.to_vec()).unwrap();
-        let decoding = check_decoder(|| Lines::new().max_len(max_len), &sample, keep);
+        let decoding = check_decoder(|| Lines::new().allow_unterminated().max_len(max_len), &sample, keep);
         prop_assert_eq!(decoding.error.is_some(), wanted.len() < sample.lines().count());
         prop_assert_eq!(decoding.frames, wanted);
     }

@@ -8,6 +8,7 @@ use loopwright::testing::check_decoder;
 #[derive(Arbitrary, Debug)]
 enum Format {
     Lines,
+    UnterminatedLines,
     Delimited(Vec<u8>),
     FixedLength(u8),
     LengthField { kind: u8, offset: u8, adjustment: i64 },
@@ -18,7 +19,14 @@ libfuzzer_sys::fuzz_target!(|case: (Format, Option<u8>, &[u8])| {
     let limit = limit.map_or(usize::MAX, usize::from);
     let frames = match format {
         Format::Lines => {
-            check_decoder(|| Lines::new().max_len(limit), sample, <[u8]>::to_vec).frames
+            let decoding = check_decoder(|| Lines::new().max_len(limit), sample, <[u8]>::to_vec);
+            assert!(decoding.frames.len() <= sample.iter().filter(|&&byte| byte == b'\n').count());
+            assert!(decoding.error.is_some() || sample.last().is_none_or(|&byte| byte == b'\n'));
+            decoding.frames
+        }
+        Format::UnterminatedLines => {
+            let decoder = Lines::new().allow_unterminated().max_len(limit);
+            check_decoder(|| decoder.clone(), sample, <[u8]>::to_vec).frames
         }
         Format::Delimited(delimiter) if !delimiter.is_empty() => {
             let decoder = Delimited::new(&delimiter).max_len(limit);

@@ -74,10 +74,12 @@ fn commands_get_the_answers_of_redis_on_one_loop_or_four() {
 }
 
 #[test]
-fn the_last_inline_command_needs_no_line_ending_and_a_cut_array_is_an_error() {
+fn a_request_that_is_cut_short_is_an_error_and_does_not_run() {
     let kv = four_loops("kv");
-    assert_eq!(conversation(kv.address, "SET a 1\r\nGET a"), "+OK\r\n$1\r\n1\r\n");
     let error = "-ERR Protocol error: the input ended inside a request\r\n";
+    let answers = conversation(kv.address, "SET user:12 1\r\nDEL user:12");
+    assert_eq!(answers, format!("+OK\r\n{error}"));
+    assert_eq!(conversation(kv.address, "GET user:12\r\n"), "$1\r\n1\r\n");
     assert_eq!(conversation(kv.address, "*2\r\n$3\r\nGET\r\n$1\r\n"), error);
 }
 
