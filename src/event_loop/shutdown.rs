@@ -110,7 +110,7 @@ impl<S> EventLoop<S> {
         self.reactor.release_listeners();
         self.reactor.io.channels.clear();
         self.reactor.clear();
-        self.report(Standing::Dead);
+        self.agreement().leave(self.reactor.io.index());
         self.reactor.io.handle().member.ended.get_or_init(|| ());
     }
 }

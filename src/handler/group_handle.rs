@@ -51,8 +51,12 @@ impl<S: 'static> GroupHandle<S> {
         Ok(Self(Arc::new(Group {
             loops: members.into_iter().map(LoopHandle::new).collect(),
             handoff_queue_limit: options.handoff_queue_limit,
-            blocking: Pool::new(format!("{}-blocking", options.name), options.blocking_threads),
-            lookups: Pool::new(format!("{}-lookup", options.name), LOOKUP_THREADS),
+            blocking: Pool::new(
+                format!("{}-blocking", options.name),
+                options.blocking_threads,
+                Some(shutdown),
+            ),
+            lookups: Pool::new(format!("{}-lookup", options.name), LOOKUP_THREADS, None),
             _watchdog: watchdog.transpose()?,
         })))
     }
@@ -87,6 +91,11 @@ impl<S: 'static> GroupHandle<S> {
     /// none of them has a channel left, or until `grace` has passed, when the rest are reset. Tasks
     /// that were accepted still run. Timers that are due fire within `grace`, and the loops wait for
     /// no others. A later call can only bring the deadline forward.
+    ///
+    /// The loops also wait, within `grace`, for every job that
+    /// [`spawn_blocking`](crate::Io::spawn_blocking) has accepted, but not for name lookups. If
+    /// `grace` ends first, one warning gives the number of unfinished jobs. Those go on running on
+    /// the pool's threads for as long as the process lives.
     pub fn shutdown(&self, grace: Duration) {
         self.loops()[0].shutdown(grace);
     }

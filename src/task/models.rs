@@ -155,8 +155,24 @@ fn loom_a_dying_loop_releases_the_rest_whatever_was_on_its_way_to_it() {
         let shared = Arc::clone(&shutdown);
         thread::spawn(move || {
             second.close();
-            shared.report(1, Standing::Dead);
+            shared.leave(1);
         });
         assert_eq!(first.drain(&shutdown, 0), [1]);
+    });
+}
+
+#[test]
+fn loom_the_last_blocking_job_wakes_the_loop_and_what_it_sent_runs() {
+    bounded(|| {
+        let it = Loop::new();
+        let shutdown = Arc::new(Shutdown::new(vec![Arc::clone(&it.mailbox)]));
+        shutdown.accept_job();
+        let (shared, mailbox) = (Arc::clone(&shutdown), Arc::clone(&it.mailbox));
+        thread::spawn(move || {
+            mailbox.post(logging(1));
+            shared.finish_job();
+        });
+        shutdown.request(Duration::MAX);
+        assert_eq!(it.drain(&shutdown, 0), [1]);
     });
 }

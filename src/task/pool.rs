@@ -1,12 +1,14 @@
 //! A bounded pool for blocking work, whose threads start on demand and leave when unused.
 
-use super::{Refusal, Refused, catch};
+use super::{Refusal, Refused, Shutdown, catch};
 use std::collections::VecDeque;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::Duration;
 
 const QUEUE_LIMIT: usize = 65_536;
+/// The queue keeps room for this many jobs when it shrinks after a burst.
+const RETAINED_JOBS: usize = 256;
 const KEEP_ALIVE: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
@@ -17,10 +19,10 @@ struct Jobs {
     is_closed: bool,
 }
 
-#[derive(Default)]
 struct Shared {
     jobs: Mutex<Jobs>,
     changed: Condvar,
+    shutdown: Option<Arc<Shutdown>>,
 }
 
 pub(crate) struct Pool {
@@ -30,8 +32,10 @@ pub(crate) struct Pool {
 }
 
 impl Pool {
-    pub fn new(name: String, max_threads: usize) -> Self {
-        Self { shared: Arc::default(), name, max_threads }
+    /// If a `shutdown` is given, it waits for this pool's jobs.
+    pub fn new(name: String, max_threads: usize, shutdown: Option<Arc<Shutdown>>) -> Self {
+        let shared = Shared { jobs: Mutex::default(), changed: Condvar::new(), shutdown };
+        Self { shared: Arc::new(shared), name, max_threads }
     }
 
     pub fn spawn<F: FnOnce() + Send + 'static>(&self, job: F) -> Result<(), Refused<F>> {
@@ -45,6 +49,9 @@ impl Pool {
         }
         if jobs.threads == 0 || jobs.queue.len() >= QUEUE_LIMIT {
             return Err(Refused { reason: Refusal::Full, value: job });
+        }
+        if let Some(shutdown) = &self.shared.shutdown {
+            shutdown.accept_job();
         }
         jobs.queue.push_back(Box::new(job));
         self.shared.changed.notify_one();
@@ -70,6 +77,9 @@ impl Shared {
             if let Err(panic) = catch(job) {
                 log::error!("a blocking job panicked: {panic:?}");
             }
+            if let Some(shutdown) = &self.shutdown {
+                shutdown.finish_job();
+            }
         }
     }
 
@@ -82,6 +92,10 @@ impl Shared {
             .unwrap_or_else(PoisonError::into_inner);
         jobs.idle_threads -= 1;
         let job = jobs.queue.pop_front();
+        if jobs.queue.len() < jobs.queue.capacity() / 4 {
+            let room = RETAINED_JOBS.max(2 * jobs.queue.len());
+            jobs.queue.shrink_to(room);
+        }
         jobs.threads -= usize::from(job.is_none());
         job
     }

@@ -31,6 +31,8 @@ struct Party {
 struct Agreement {
     request: Option<(Instant, Duration)>,
     parties: Vec<Party>,
+    /// The blocking jobs that have been accepted and have not finished.
+    unfinished_jobs: usize,
     is_reached: bool,
 }
 
@@ -50,7 +52,12 @@ impl Shutdown {
             arriving: mailboxes.iter().map(|_| AtomicUsize::new(0)).collect(),
             mailboxes,
             requests: AtomicU64::new(0),
-            agreement: Mutex::new(Agreement { request: None, parties, is_reached: false }),
+            agreement: Mutex::new(Agreement {
+                request: None,
+                parties,
+                unfinished_jobs: 0,
+                is_reached: false,
+            }),
         }
     }
 
@@ -79,6 +86,36 @@ impl Shutdown {
         &self.arriving[index]
     }
 
+    /// Keeps the loops running until the matching [`finish_job`](Self::finish_job), or until the
+    /// grace ends.
+    pub fn accept_job(&self) {
+        lock(&self.agreement).unfinished_jobs += 1;
+    }
+
+    /// Ends the wait for one job. The loops sleep while they wait, so the last job wakes them.
+    pub fn finish_job(&self) {
+        let mut agreement = lock(&self.agreement);
+        agreement.unfinished_jobs -= 1;
+        if agreement.unfinished_jobs == 0 && agreement.request.is_some() {
+            self.wake_all();
+        }
+    }
+
+    /// Records that a loop has ended. The last loop of a shutdown warns of any unfinished jobs.
+    pub fn leave(&self, index: usize) {
+        let mut agreement = lock(&self.agreement);
+        let is_dead = |party: &Party| party.standing == Standing::Dead;
+        let had_left = is_dead(&agreement.parties[index]);
+        agreement.parties[index].standing = Standing::Dead;
+        let is_last = !had_left && agreement.parties.iter().all(is_dead);
+        let (jobs, was_requested) = (agreement.unfinished_jobs, agreement.request.is_some());
+        drop(agreement);
+        if is_last && was_requested && jobs > 0 {
+            log::warn!("the shutdown ended with {jobs} of its blocking jobs unfinished");
+        }
+        self.report(index, Standing::Dead);
+    }
+
     /// A loop calls this before it collects tasks: until it reports, nothing else shows its work.
     pub fn begin_turn(&self, index: usize) {
         let standing = &mut lock(&self.agreement).parties[index].standing;
@@ -97,7 +134,9 @@ impl Shutdown {
             Standing::Busy | Standing::Quiet => arriving.load(Ordering::Relaxed) > 0,
             Standing::Dead => false,
         };
-        if agreement.parties.iter().zip(&self.arriving).any(is_serving) {
+        if agreement.unfinished_jobs > 0
+            || agreement.parties.iter().zip(&self.arriving).any(is_serving)
+        {
             agreement.parties.iter_mut().for_each(|party| party.patience_turns = PATIENCE_TURNS);
             return agreement.is_reached;
         }

@@ -205,3 +205,39 @@ fn no_task_runs_after_one_that_fails_the_loop_in_its_last_moment() {
     assert_eq!(event_loop.run().unwrap_err().to_string(), "corrupt");
     assert_eq!(*event_loop.state(), 0);
 }
+
+#[test]
+fn the_loops_sleep_until_the_accepted_blocking_jobs_have_finished() {
+    let group = Builder::new().blocking_threads(1).spawn(2, |_| ()).unwrap();
+    let ((release, released), (done, results)) = (mpsc::channel::<()>(), mpsc::channel());
+    ask(&group.loops()[0], move |cx| {
+        cx.spawn_blocking(move || released.recv().expect("on purpose")).unwrap();
+        for number in 0..40 {
+            let (other, done) = (cx.group().loops()[1].clone(), done.clone());
+            let job = move || other.execute(move |_| done.send(number).unwrap()).unwrap();
+            cx.spawn_blocking(job).unwrap();
+        }
+    });
+    group.shutdown(HOUR);
+    group.loops().iter().for_each(wait_until_idle);
+    assert!(group.loops().iter().all(|it| it.is_alive()));
+    drop(release);
+    stop(group);
+    assert!(results.try_iter().eq(0..40));
+}
+
+#[test]
+fn one_warning_counts_the_blocking_jobs_that_outlast_the_grace() {
+    in_child_process(|| {
+        let log = Log::capture();
+        let group = Builder::new().blocking_threads(1).spawn(3, |_| ()).unwrap();
+        let (_release, released) = mpsc::channel::<()>();
+        ask(&group.loops()[0], move |cx| {
+            cx.spawn_blocking(move || _ = released.recv()).unwrap();
+            (0..4).for_each(|_| cx.spawn_blocking(|| {}).unwrap());
+        });
+        group.shutdown(millis(10));
+        group.join().unwrap();
+        assert_eq!([log.count("blocking jobs"), log.count("5 of its blocking jobs")], [1, 1]);
+    });
+}

@@ -6,7 +6,7 @@ use std::alloc::System;
 use std::io::{Read, Write};
 
 #[global_allocator]
-static HEAP: cap::Cap<System> = cap::Cap::new(System, usize::MAX);
+pub static HEAP: cap::Cap<System> = cap::Cap::new(System, usize::MAX);
 
 #[test]
 fn local_commands_on_existing_keys_allocate_nothing() {

@@ -27,6 +27,7 @@ mod kv_load;
 mod kv_memory;
 mod kv_parser;
 mod metrics;
+mod pool_memory;
 mod redis_tools;
 #[cfg(unix)]
 mod signals;
