@@ -100,9 +100,10 @@ impl<S: 'static> GroupHandle<S> {
         self.loops()[0].shutdown(grace);
     }
 
-    /// Makes SIGINT and SIGTERM (Ctrl-C on Windows) call [`shutdown`](Self::shutdown). A second
-    /// signal ends the process at once. This holds for the rest of the process's life; on Windows it
-    /// can be asked for only once.
+    /// Makes SIGINT and SIGTERM (Ctrl-C on Windows) call [`shutdown`](Self::shutdown). Signals within
+    /// a second of the first count as the same request, and a later one ends the process at once.
+    ///
+    /// This holds for the rest of the process's life. On Windows it can be asked for only once.
     #[cfg(feature = "signals")]
     pub fn shutdown_on_signals(&self, grace: Duration) -> io::Result<()> {
         let shutdown = Arc::clone(&self.loops()[0].member.shutdown);

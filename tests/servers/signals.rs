@@ -66,9 +66,22 @@ fn a_reply_that_is_read_after_the_signal_arrives_whole() {
 }
 
 #[test]
-fn a_second_signal_ends_the_process_at_once() {
-    let (mut kv, _client, _) = draining(Signal::TERM);
+fn a_signal_that_is_repeated_at_once_is_one_request() {
+    let (mut kv, mut client, reply) = draining(Signal::TERM);
+    signal(&kv, Signal::TERM);
     signal(&kv, Signal::INT);
+    expect(&mut client, reply);
+    assert_eq!(read_all(&mut client), b"");
+    assert_eq!(exit_of(&mut kv).code(), Some(0));
+}
+
+#[test]
+fn a_later_signal_ends_the_process_at_once() {
+    let (mut kv, _client, _) = draining(Signal::TERM);
+    wait_until("a signal ends it", || {
+        signal(&kv, Signal::INT);
+        kv.process.child.try_wait().unwrap().is_some()
+    });
     assert_eq!(exit_of(&mut kv).signal(), Some(Signal::INT.as_raw()));
 }
 
