@@ -69,10 +69,11 @@ struct Sample {
 }
 
 /// Exported from zero, since `increase` misses the first event of a series that appears with it.
-const FAULTS: [CloseReason; 9] = [
+const FAULTS: [CloseReason; 10] = [
     CloseReason::ConnectTimeout,
     CloseReason::HandshakeTimeout,
     CloseReason::CloseTimeout,
+    CloseReason::ProgressTimeout,
     CloseReason::DeadlockTimeout,
     CloseReason::OutputCap,
     CloseReason::InputCap,
@@ -190,10 +191,12 @@ const FAMILIES: &[Family] = {
         plain("pending_tasks", Gauge(|it| it.pending_tasks), "Tasks sent and not finished."),
         plain("pending_closes", Gauge(|it| it.pending_closes), "Graceful closes under way."),
         plain("open_channels", Gauge(|it| it.open_channels), "Channels that have a handler."),
-        bytes("buffered", Gauge(|it| it.buffered_bytes), "Input and output held as copies."),
+        bytes("buffered", Gauge(|it| it.buffered_bytes), "Memory that counts against the budget."),
         bytes("received", Counter(|it| it.received_bytes), "Input, after TLS."),
         bytes("sent", Counter(|it| it.sent_bytes), "Output, before TLS."),
-        bytes("discarded", Counter(|it| it.discarded_bytes), "Output queued and never sent."),
+        bytes("discarded", Counter(|it| it.discarded_bytes), "Output that never reached its peer."),
+        bytes("discarded_input", Counter(|it| it.discarded_input_bytes), "Input never consumed."),
+        plain("handovers", Counter(|it| it.handovers), "Handlers replaced, or migrated away."),
         plain("accept_errors", Counter(|it| it.accept_errors), "Failed accepts."),
         plain("panics", Counter(|it| it.panics), "Panics caught in the application's code."),
         plain("closes", Closes, "Ended channels, by reason."),

@@ -6,7 +6,7 @@ const CACHE_LINE_BYTES: usize = 64;
 pub(crate) struct Input {
     bytes: Vec<u8>,
     start: usize,
-    /// Padding, which is never consumed.
+    /// The length of the padding that aligns the input. It is never consumed.
     front: usize,
 }
 
@@ -39,9 +39,28 @@ impl Input {
         self.len() == 0
     }
 
-    /// Whether it holds much more memory than input. Growth for a read leaves it a tenth full.
-    pub fn is_sparse(&self) -> bool {
-        self.len() < self.bytes.capacity() / 16
+    /// The heap that it holds.
+    #[inline]
+    pub fn footprint(&self) -> usize {
+        self.bytes.capacity()
+    }
+
+    /// Gives back all the memory that the unread bytes do not need.
+    pub fn compact(&mut self) {
+        self.bytes.drain(..self.start);
+        self.bytes.shrink_to_fit();
+        (self.start, self.front) = (0, 0);
+    }
+
+    /// Grows by at least `wanted` bytes unless half as many are free, and returns the free room.
+    /// Growing by a quarter at least keeps the copying linear.
+    pub fn make_room(&mut self, wanted: usize) -> usize {
+        let step = wanted.max(self.len() / 4);
+        let bytes = self.back();
+        if bytes.capacity() - bytes.len() < wanted / 2 {
+            bytes.reserve_exact(step);
+        }
+        bytes.capacity() - bytes.len()
     }
 
     #[inline]

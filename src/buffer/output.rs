@@ -1,40 +1,40 @@
 //! A queue of output: copied bytes that coalesce, shared bytes, and file ranges.
+//!
+//! ```text
+//!  chunks                                   tail
+//! [ copied ][ shared ][ file ][ copied ]   [ copied, still growing ]
+//!  ^^^^ `sent` bytes of the first piece have left
+//! ```
 
 use super::Appender;
 use crate::sys::{self, socket::MAX_SEND_BYTES};
 use crate::task::drop_contained;
-use bytes::{Buf, Bytes, BytesMut};
+use bytes::Bytes;
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io::IoSlice;
-use std::ops::{AddAssign, SubAssign};
+use std::mem;
 use std::sync::Arc;
 
 /// Copies are kept in blocks of about this size, so that a long queue frees memory as it drains.
 const BLOCK_BYTES: usize = 256 * 1024;
 /// Below this, a copy is cheaper than a reference count and a slice of its own in the send.
-const SHARE_FROM_BYTES: usize = 512;
-/// A shorter range is read at once. So the watermarks also limit the files that a queue holds open.
+pub(crate) const SHARE_FROM_BYTES: usize = 512;
+/// A shorter range is read at once, so the watermarks also limit the files that a queue holds open.
 const HOLD_FILE_FROM_BYTES: usize = 16 * 1024;
-/// Enough for most small messages without growing.
-const FIRST_TAIL_BYTES: usize = 256;
-
-/// An amount of output.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) struct Size {
-    pub total: u64,
-    /// The part that is held as a copy of its own.
-    pub copied: u64,
-}
+/// A buffer is not worth compacting for less than this.
+const LEAST_SAVING_BYTES: usize = 1024;
 
 pub(crate) struct FileRange {
     pub file: Arc<File>,
     pub offset: u64,
     pub len: u64,
+    /// The file's size when the range was queued. It is `None` if the file's own pages may be sent.
+    pub file_size: Option<u64>,
 }
 
 enum Chunk {
-    Copied(Bytes),
+    Copied(Vec<u8>),
     Shared(Bytes),
     File(FileRange),
 }
@@ -42,56 +42,83 @@ enum Chunk {
 #[derive(Default)]
 pub(crate) struct Output {
     chunks: VecDeque<Chunk>,
-    /// Follows the chunks. Small messages only ever touch this.
-    tail: BytesMut,
-    /// Whether the tail is a part of a larger allocation.
-    is_tail_split: bool,
+    /// It follows the chunks. Small messages only ever touch this.
+    tail: Vec<u8>,
+    /// How much of the first chunk, or else of the tail, has been sent.
+    sent: u64,
+    /// The chunks' lengths, added up.
+    chunk_bytes: u64,
+    /// The capacities of the copied chunks and of the list, added up.
+    chunk_footprint: usize,
 }
 
 impl Output {
+    #[inline]
+    pub fn len(&self) -> u64 {
+        self.chunk_bytes + self.tail.len() as u64 - self.sent
+    }
+
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.tail.is_empty() && self.chunks.is_empty()
     }
 
-    #[cfg(feature = "tls")]
-    pub fn len(&self) -> u64 {
-        self.chunks.iter().map(|chunk| chunk.size().total).sum::<u64>() + self.tail.len() as u64
+    /// The heap that it holds, apart from shared bytes.
+    #[inline]
+    pub fn footprint(&self) -> usize {
+        self.tail.capacity() + self.chunk_footprint
     }
 
     #[inline]
-    pub fn push_with(&mut self, fill: impl FnOnce(&mut Appender<'_>)) -> Size {
-        if self.tail.len() >= BLOCK_BYTES || self.tail.capacity() == 0 {
-            self.start_block();
-        }
+    pub fn tail_capacity(&self) -> usize {
+        self.tail.capacity()
+    }
+
+    pub fn shared(&self) -> impl Iterator<Item = &Bytes> {
+        self.chunks.iter().filter_map(|chunk| match chunk {
+            Chunk::Shared(bytes) => Some(bytes),
+            _ => None,
+        })
+    }
+
+    /// Lets `fill` add to the tail, and returns how much it added. If the tail's capacity has
+    /// changed, the caller should `seal_full_tail`.
+    #[inline]
+    pub fn append_with(&mut self, fill: impl FnOnce(&mut Appender<'_>)) -> u64 {
         let mut appender = Appender::new(&mut self.tail);
         fill(&mut appender);
-        Size::copied(appender.commit())
+        appender.commit() as u64
     }
 
     #[inline]
-    pub fn push_copy(&mut self, bytes: &[u8]) -> Size {
+    pub fn seal_full_tail(&mut self) {
+        if self.tail.len() > BLOCK_BYTES {
+            self.seal_tail();
+        }
+    }
+
+    /// Like every `push_`, it returns the length that it added.
+    pub fn push_copy(&mut self, bytes: &[u8]) -> u64 {
         for block in bytes.chunks(BLOCK_BYTES) {
-            self.push_with(|tail| tail.put(block));
+            if self.tail.len() + block.len() > BLOCK_BYTES {
+                self.seal_tail();
+            }
+            self.append_with(|tail| tail.put(block));
         }
-        Size::copied(bytes.len())
+        bytes.len() as u64
     }
 
-    #[inline]
-    pub fn push_shared(&mut self, bytes: &Bytes) -> Size {
-        if bytes.len() < SHARE_FROM_BYTES {
-            return self.push_copy(bytes);
-        }
+    pub fn push_shared(&mut self, bytes: &Bytes) -> u64 {
         self.push_chunk(Chunk::Shared(bytes.clone()))
     }
 
-    pub fn push_file(&mut self, range: FileRange) -> Size {
+    pub fn push_file(&mut self, range: FileRange) -> u64 {
         if range.len == 0 {
-            return Size::default();
+            return 0;
         }
         if range.len < HOLD_FILE_FROM_BYTES as u64 {
             let content = &mut [0; HOLD_FILE_FROM_BYTES][..range.len as usize];
-            // A range that fails is queued, to fail in its place in the stream.
+            // A range that cannot be read is queued, so that it fails at its place in the stream.
             if sys::file::read_at(&range.file, content, range.offset).ok() == Some(content.len()) {
                 return self.push_copy(content);
             }
@@ -99,41 +126,45 @@ impl Output {
         self.push_chunk(Chunk::File(range))
     }
 
-    /// Moves all of `other` to the end of this queue.
-    pub fn append(&mut self, other: &mut Self) -> Size {
-        let mut size = Size::default();
-        for chunk in other.chunks.drain(..) {
-            size += self.push_chunk(chunk);
+    /// Moves all of `other`, of which nothing has been sent, to the end of this queue.
+    pub fn append(&mut self, other: &mut Self) -> u64 {
+        let len = other.len();
+        for chunk in mem::take(&mut other.chunks) {
+            self.push_chunk(chunk);
         }
-        size += self.push_copy(&other.tail);
+        self.push_copy(&other.tail);
         other.tail.clear();
-        size
+        (other.chunk_bytes, other.chunk_footprint) = (0, 0);
+        len
     }
 
     /// The whole queue, if it is one run of copied bytes that one send can be offered.
     #[inline]
     pub fn as_one_slice(&self) -> Option<&[u8]> {
-        (self.chunks.is_empty() && self.tail.len() <= MAX_SEND_BYTES).then_some(&self.tail)
+        let is_one = self.chunks.is_empty() && self.tail.len() <= MAX_SEND_BYTES;
+        is_one.then(|| &self.tail[self.sent as usize..])
     }
 
-    pub fn first_file(&self) -> Option<&FileRange> {
+    /// The range at the front, if it is a file's, and how much of it has been sent.
+    pub fn first_file(&self) -> Option<(&FileRange, u64)> {
         match self.chunks.front() {
-            Some(Chunk::File(range)) => Some(range),
+            Some(Chunk::File(range)) => Some((range, self.sent)),
             _ => None,
         }
     }
 
     /// Fills `slices` with the front of the queue, up to the first file or the limit of one send,
-    /// and says how many it used.
+    /// and returns how many it used.
     pub fn gather<'a>(&'a self, slices: &mut [IoSlice<'a>]) -> usize {
         let chunks = self.chunks.iter().map(|chunk| match chunk {
-            Chunk::Copied(bytes) | Chunk::Shared(bytes) => Some(&bytes[..]),
+            Chunk::Copied(bytes) => Some(&bytes[..]),
+            Chunk::Shared(bytes) => Some(&bytes[..]),
             Chunk::File(_) => None,
         });
         let tail = Some(&self.tail[..]).filter(|tail| !tail.is_empty());
-        let mut room = MAX_SEND_BYTES;
+        let (mut room, mut sent) = (MAX_SEND_BYTES, self.sent as usize);
         let front = chunks.chain([tail]).map_while(|bytes| {
-            let bytes = bytes.filter(|_| room > 0)?;
+            let bytes = &bytes.filter(|_| room > 0)?[mem::take(&mut sent)..];
             let fitting = &bytes[..bytes.len().min(room)];
             room -= fitting.len();
             Some(fitting)
@@ -141,110 +172,107 @@ impl Output {
         slices.iter_mut().zip(front).map(|(slice, bytes)| *slice = IoSlice::new(bytes)).count()
     }
 
-    /// Removes `count` bytes from the front.
+    /// Removes `count` bytes from the front, and shows `release` the shared bytes that it drops.
     #[inline]
-    pub fn advance(&mut self, count: usize) -> Size {
-        let mut size = Size::default();
-        let mut left = count;
-        while let Some(chunk) = self.chunks.front_mut().filter(|_| left > 0) {
-            let before = chunk.size();
-            let taken = before.total.min(left as u64);
-            chunk.advance(taken);
-            size += Size { total: taken, copied: taken.min(before.copied) };
-            left -= taken as usize;
-            if taken == before.total {
-                self.chunks.pop_front();
+    pub fn advance(&mut self, count: usize, release: impl FnMut(&Bytes)) {
+        self.sent += count as u64;
+        if !self.chunks.is_empty() {
+            self.drop_sent_chunks(release);
+        }
+        if self.chunks.is_empty() && self.sent == self.tail.len() as u64 {
+            self.tail.clear();
+            self.sent = 0;
+        }
+    }
+
+    /// Gives back unused memory at either end, where under `eighths` eighths of a buffer is in use.
+    pub fn compact(&mut self, eighths: usize) {
+        let compact = |bytes: &mut Vec<u8>, sent: &mut u64| {
+            let (used, capacity) = (bytes.len() - *sent as usize, bytes.capacity());
+            if used < capacity / 8 * eighths && capacity - used >= LEAST_SAVING_BYTES {
+                bytes.drain(..mem::take(sent) as usize);
+                bytes.shrink_to_fit();
+            }
+        };
+        if let Some(Chunk::Copied(first)) = self.chunks.front_mut() {
+            let (len, capacity) = (first.len(), first.capacity());
+            compact(first, &mut self.sent);
+            self.chunk_bytes -= (len - first.len()) as u64;
+            self.chunk_footprint -= capacity - first.capacity();
+        }
+        let sent = if self.chunks.is_empty() { &mut self.sent } else { &mut 0 };
+        compact(&mut self.tail, sent);
+        if self.chunks.len() < self.chunks.capacity() / 8 {
+            self.resize_list(|chunks| chunks.shrink_to(chunks.len() * 2));
+        }
+    }
+
+    fn drop_sent_chunks(&mut self, mut release: impl FnMut(&Bytes)) {
+        while let Some(chunk) = self.chunks.pop_front_if(|chunk| chunk.len() <= self.sent) {
+            self.sent -= chunk.len();
+            self.chunk_bytes -= chunk.len();
+            self.chunk_footprint -= chunk.footprint();
+            if let Chunk::Shared(bytes) = &chunk {
+                release(bytes);
             }
         }
-        if left == self.tail.len() {
-            self.tail.clear();
-        } else if left > 0 {
-            self.tail.advance(left);
-            self.is_tail_split = true;
-        }
-        size += Size::copied(left);
-        size
     }
 
-    /// Lets an empty queue drop what it cannot reuse, and says how much memory it keeps.
-    #[inline]
-    pub fn trim(&mut self) -> usize {
-        if std::mem::take(&mut self.is_tail_split) {
-            self.tail = BytesMut::new();
+    /// Makes a chunk of the tail. A tail that is mostly empty is copied, and kept for reuse.
+    fn seal_tail(&mut self) {
+        if self.tail.is_empty() {
+            return;
         }
-        self.tail.capacity() + self.chunks.capacity() * size_of::<Chunk>()
+        let mut block = match self.tail.len() < self.tail.capacity() / 2 {
+            true => self.tail.clone(),
+            false => mem::take(&mut self.tail),
+        };
+        block.shrink_to_fit();
+        self.tail.clear();
+        self.add_chunk(Chunk::Copied(block));
     }
 
-    #[cold]
-    fn start_block(&mut self) {
-        let full = std::mem::replace(&mut self.tail, BytesMut::with_capacity(FIRST_TAIL_BYTES));
-        self.is_tail_split = false;
-        if !full.is_empty() {
-            self.chunks.push_back(Chunk::Copied(full.freeze()));
-        }
+    fn push_chunk(&mut self, chunk: Chunk) -> u64 {
+        self.seal_tail();
+        let len = chunk.len();
+        self.add_chunk(chunk);
+        len
     }
 
-    fn push_chunk(&mut self, chunk: Chunk) -> Size {
-        if !self.tail.is_empty() {
-            self.chunks.push_back(Chunk::Copied(self.tail.split().freeze()));
-            self.is_tail_split = true;
-        }
-        let size = chunk.size();
-        self.chunks.push_back(chunk);
-        size
+    fn add_chunk(&mut self, chunk: Chunk) {
+        self.chunk_bytes += chunk.len();
+        self.chunk_footprint += chunk.footprint();
+        self.resize_list(|chunks| chunks.push_back(chunk));
+    }
+
+    fn resize_list(&mut self, change: impl FnOnce(&mut VecDeque<Chunk>)) {
+        self.chunk_footprint -= self.chunks.capacity() * size_of::<Chunk>();
+        change(&mut self.chunks);
+        self.chunk_footprint += self.chunks.capacity() * size_of::<Chunk>();
     }
 }
 
 impl Chunk {
-    fn size(&self) -> Size {
+    fn len(&self) -> u64 {
         match self {
-            Self::Copied(bytes) => Size::copied(bytes.len()),
-            Self::Shared(bytes) => Size { total: bytes.len() as u64, copied: 0 },
-            Self::File(range) => Size { total: range.len, copied: 0 },
+            Self::Copied(bytes) => bytes.len() as u64,
+            Self::Shared(bytes) => bytes.len() as u64,
+            Self::File(range) => range.len,
         }
     }
 
-    fn advance(&mut self, count: u64) {
-        match self {
-            Self::Copied(bytes) | Self::Shared(bytes) => bytes.advance(count as usize),
-            Self::File(range) => {
-                range.offset += count;
-                range.len -= count;
-            }
-        }
+    fn footprint(&self) -> usize {
+        if let Self::Copied(bytes) = self { bytes.capacity() } else { 0 }
     }
 }
 
 impl Drop for Chunk {
-    /// Shared bytes may have an owner of the user's.
+    /// Contains a panic, since shared bytes may have an owner whose destructor is the user's.
     #[inline]
     fn drop(&mut self) {
         if let Self::Shared(bytes) = self {
-            drop_contained(std::mem::take(bytes));
+            drop_contained(mem::take(bytes));
         }
-    }
-}
-
-impl Size {
-    #[inline]
-    fn copied(len: usize) -> Self {
-        Self { total: len as u64, copied: len as u64 }
-    }
-}
-
-impl AddAssign for Size {
-    #[inline]
-    fn add_assign(&mut self, other: Self) {
-        self.total += other.total;
-        self.copied += other.copied;
-    }
-}
-
-impl SubAssign for Size {
-    #[inline]
-    fn sub_assign(&mut self, other: Self) {
-        self.total -= other.total;
-        self.copied -= other.copied;
     }
 }
 

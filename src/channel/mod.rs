@@ -1,55 +1,28 @@
 //! The I/O half of every channel on a loop: sockets, buffers, back-pressure and closing.
 //!
-//! Nothing here calls a handler. An operation changes a channel's flags and marks it dirty; the
+//! Nothing here calls a handler. An operation changes a channel's state and marks it dirty; the
 //! loop then asks `advance` and `next_input` what the handler should be told.
+//!
+//! | Module | Holds |
+//! |---|---|
+//! | `config` | What users set: `Settings`, `Listen` and `Target`; and `CloseReason` |
+//! | `table` | The slots, work lists, registrations, deadlines and memory ledger |
+//! | `stream`, `listener`, `source` | The kinds of channel. A source is a UDP socket or a raw descriptor |
+//! | `kinds` | The operations that every kind has |
 
-mod accept;
-mod budget;
-mod changes;
-mod closing;
-mod connect;
-mod datagram;
-mod deadlines;
-mod flags;
-mod flush;
-mod gather;
-mod handover;
-mod idle;
-mod inbox;
-mod invariants;
-mod listen;
-mod peeking;
-mod profile;
-mod reading;
-mod reason;
-mod receiving;
-mod registration;
-mod relay;
-mod replies;
-mod settings;
-mod settle;
+mod config;
+mod kinds;
+mod listener;
 mod simulated;
-mod slots;
 mod source;
 mod stream;
 mod table;
-mod target;
-mod view;
-mod worklists;
-mod writing;
+mod udp;
 
-pub(crate) use accept::{Accepted, Acceptor};
-pub(crate) use handover::Parcel;
-pub(crate) use inbox::Inbox;
-pub use listen::Listen;
-pub(crate) use profile::Ticket;
-pub(crate) use reading::{Reading, Step};
-pub use reason::CloseReason;
-pub(crate) use replies::Debt;
-pub use settings::{Idle, Settings};
-pub(crate) use settle::Notice;
+pub(crate) use config::Permit;
+pub use config::{CloseReason, Idle, Listen, Settings, Target};
+pub(crate) use kinds::Notice;
+pub(crate) use listener::{Accepted, Acceptor};
 pub(crate) use source::{ActiveSource, Medium};
-pub(crate) use stream::Active;
+pub(crate) use stream::{Active, Inbox, OwedReply, Parcel, Reading, Step, View};
 pub(crate) use table::Channels;
-pub use target::Target;
-pub(crate) use view::View;

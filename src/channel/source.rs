@@ -1,39 +1,58 @@
 //! Channels that are not streams: UDP sockets, and descriptors whose handler does its own I/O.
+//!
+//! This file has the life that they share. What is particular to UDP is in `udp`.
 
-use super::datagram::{Datagrams, past_earlier};
-use super::flags::Flags;
-use super::slots::{Kind, Slot};
-use super::table::Common;
+use super::table::{Common, Entry, Kind, Slot};
+use super::udp::Datagrams;
 use super::{Channels, CloseReason, Notice};
-use crate::selector::{Interest, Token};
-use crate::sys;
-use crate::task::Refusal;
+use crate::selector::{Event, Interest, Token};
+use crate::timer::Nanos;
 use rustix::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::io;
-use std::net::{SocketAddr, UdpSocket};
-
-/// System calls that one socket may make in one flush.
-const SENDS_PER_FLUSH: usize = 256;
-/// This much is sent before the next read, while it is in the cache and the peer is waiting.
-const EARLY_FLUSH_BYTES: usize = 16 * 1024;
+use std::net::UdpSocket;
+use std::{io, mem};
 
 pub(crate) enum Medium {
     Datagrams(Datagrams),
     Raw(OwnedFd),
 }
 
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Phase {
+    /// The handler has not had `on_open`.
+    New,
+    Open,
+    /// It takes and gives nothing new, and sends what is queued.
+    Closing,
+    /// Only `on_close` is left.
+    Dead,
+}
+
 pub(super) struct Source {
     pub medium: Medium,
+    phase: Phase,
     reason: Option<CloseReason>,
-    send_error: Option<io::Error>,
+    /// A read may yield something.
+    is_readable: bool,
+    /// A write would block, or a raw descriptor's handler has asked to hear when it would not.
+    pub is_blocked: bool,
+    /// An event has reported an error or a hang-up.
+    pub is_exceptional: bool,
+    is_paused: bool,
+    /// `on_writable` is due.
+    pub owes_writable: bool,
+    has_heard_of_shutdown: bool,
+    /// A close came before `on_open`, and begins after it.
+    closes_once_open: bool,
 }
 
 /// Such a channel, with everything that an operation on it needs.
 pub(crate) struct ActiveSource<'a> {
-    source: &'a mut Source,
-    flags: &'a mut Flags,
-    common: &'a mut Common,
-    token: Token,
+    pub(super) source: &'a mut Source,
+    pub(super) entry: &'a mut Entry,
+    pub(super) common: &'a mut Common,
+    pub(super) token: Token,
+    /// How long a closing UDP socket may stay blocked.
+    close_timeout: Nanos,
 }
 
 impl Medium {
@@ -49,194 +68,177 @@ impl Medium {
     }
 }
 
+impl Source {
+    pub fn is_dead(&self) -> bool {
+        self.phase == Phase::Dead
+    }
+
+    pub fn takes_output(&self) -> bool {
+        self.phase < Phase::Closing && !self.closes_once_open
+    }
+
+    pub fn charged(&self) -> usize {
+        if let Medium::Datagrams(datagrams) = &self.medium { datagrams.charged } else { 0 }
+    }
+
+    fn wants_input(&self) -> bool {
+        self.phase == Phase::Open && !self.is_paused
+    }
+}
+
 impl Channels {
     pub fn add_source(&mut self, medium: Medium) -> io::Result<Token> {
-        let source = Box::new(Source { medium, reason: None, send_error: None });
-        let token = self.insert_registered(Kind::Source(source), Flags::WANTS_READ)?;
+        let source = Box::new(Source {
+            medium,
+            phase: Phase::New,
+            reason: None,
+            is_readable: false,
+            is_blocked: false,
+            is_exceptional: false,
+            is_paused: false,
+            owes_writable: false,
+            has_heard_of_shutdown: false,
+            closes_once_open: false,
+        });
+        let token = self.insert_registered(Kind::Source(source), Interest::READ)?;
         self.settle_later(token);
         Ok(token)
     }
 
-    pub(super) fn note_source_writable(&mut self, token: Token) {
-        let Some(mut active) = self.source(token).filter(|active| active.is_raw()) else { return };
-        *active.flags |= Flags::TELL_WRITABLE;
-        // Dropped now, so that asking again is a change that an edge-triggered selector reports on.
-        active.apply_interest();
+    pub fn source(&mut self, token: Token) -> Option<ActiveSource<'_>> {
+        let Slot { kind: Kind::Source(source), entry } = self.slots.get_mut(token)? else {
+            return None;
+        };
+        let close_timeout = self.defaults.settings().linger_timeout();
+        Some(ActiveSource { source, entry, common: &mut self.common, token, close_timeout })
+    }
+
+    pub fn medium(&self, token: Token) -> Option<&Medium> {
+        let Kind::Source(source) = &self.slots.get(token)?.kind else { return None };
+        Some(&source.medium)
     }
 }
 
-impl<'a> ActiveSource<'a> {
-    pub(super) fn of(slot: &'a mut Slot, token: Token, common: &'a mut Common) -> Option<Self> {
-        match &mut slot.kind {
-            Kind::Source(source) => Some(Self { source, flags: &mut slot.flags, common, token }),
-            _ => None,
+impl ActiveSource<'_> {
+    pub(super) fn note(&mut self, event: Event) {
+        self.source.is_readable |= event.readable;
+        self.source.is_exceptional |= event.exceptional;
+        self.common.lists.mark_ready(self.token, self.entry);
+        let is_unblocked = event.writable && mem::take(&mut self.source.is_blocked);
+        if is_unblocked && matches!(self.source.medium, Medium::Raw(_)) {
+            self.source.owes_writable = true;
+            // The interest is dropped now, so that asking again is a change. An edge-triggered
+            // selector reports a descriptor that is already writable only after a change.
+            self.apply_interest();
         }
     }
 
-    pub fn is_raw(&self) -> bool {
-        matches!(self.source.medium, Medium::Raw(_))
-    }
-
-    pub fn set_queue_limit(&mut self, bytes: usize) {
-        if let Medium::Datagrams(datagrams) = &mut self.source.medium {
-            datagrams.limit_bytes = bytes;
-        }
-    }
-
-    fn change(&mut self, flags: Flags, is_set: bool) {
-        self.flags.set(flags, is_set);
-        self.common.mark_dirty(self.token, self.flags);
+    pub(super) fn mark_dirty(&mut self) {
+        self.common.lists.mark_dirty(self.token, self.entry);
     }
 
     pub fn set_paused(&mut self, is_paused: bool) {
-        self.change(Flags::PAUSED, is_paused);
+        self.source.is_paused = is_paused;
+        self.mark_dirty();
     }
 
     pub fn want_write(&mut self) {
-        self.change(Flags::BLOCKED, true);
+        self.source.is_blocked = true;
+        self.mark_dirty();
     }
 
     pub fn set_drained(&mut self) {
-        self.flags.remove(Flags::READABLE);
+        self.source.is_readable = false;
     }
 
     pub fn should_read(&self) -> bool {
-        self.flags.contains(Flags::READABLE | Flags::OPENED) && self.is_listening()
-    }
-
-    fn is_listening(&self) -> bool {
-        !self.flags.has(Flags::PAUSED | Flags::CLOSING | Flags::DEAD)
-    }
-
-    /// The next datagram's length and sender, or an error to report. `None` if there is none now.
-    pub fn receive(&mut self, buffer: &mut [u8]) -> Option<io::Result<(usize, SocketAddr)>> {
-        if self.unsent_bytes() >= Some(EARLY_FLUSH_BYTES) {
-            self.flush();
-        }
-        self.flags.remove(Flags::WROTE_THROUGH);
-        let Medium::Datagrams(datagrams) = &self.source.medium else { return None };
-        match self.should_read().then(|| sys::datagram::receive(&datagrams.socket, buffer))? {
-            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
-                if self.flags.take(Flags::EXCEPTIONAL) {
-                    sys::datagram::discard_queued_errors(&datagrams.socket);
-                }
-                self.set_drained();
-            }
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-            result => {
-                self.common.metrics.bytes_in.add(result.as_ref().map_or(0, |it| it.0 as u64));
-                return Some(result);
-            }
-        }
-        None
-    }
-
-    pub fn send(&mut self, bytes: &[u8], to: Option<SocketAddr>) -> io::Result<()> {
-        let is_open = !self.flags.has(Flags::CLOSING | Flags::DEAD);
-        let (Medium::Datagrams(datagrams), true) = (&mut self.source.medium, is_open) else {
-            return Err(Refusal::Closed.into());
-        };
-        // One for each datagram received, or a sender that goes on until it is refused never is.
-        let may_bypass = !self.flags.has(Flags::WROTE_THROUGH | Flags::BLOCKED)
-            && self.source.send_error.is_none();
-        if bytes.len() >= EARLY_FLUSH_BYTES && datagrams.is_empty() && may_bypass {
-            *self.flags |= Flags::WROTE_THROUGH;
-            let send = || sys::datagram::send(&datagrams.socket, bytes, bytes.len(), to);
-            // After an error the datagram is queued, to meet it again.
-            if let Ok(count) = past_earlier(&mut self.source.send_error, send) {
-                self.common.metrics.bytes_out.add(count as u64);
-                self.common.mark_dirty(self.token, self.flags);
-                return Ok(());
-            }
-        }
-        let result = datagrams.push(bytes, to);
-        if result.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock) {
-            *self.flags |= Flags::UNWRITABLE;
-        }
-        self.common.mark_dirty(self.token, self.flags);
-        result
+        self.source.is_readable && self.source.wants_input()
     }
 
     pub fn close(&mut self) {
-        let is_draining = self.common.is_draining;
-        self.close_with(if is_draining { CloseReason::Shutdown } else { CloseReason::Closed });
+        let is_shutting_down = self.common.is_shutting_down;
+        self.close_with(if is_shutting_down { CloseReason::Shutdown } else { CloseReason::Closed });
     }
 
     pub(super) fn close_with(&mut self, reason: CloseReason) {
         reason.latch_in(&mut self.source.reason);
-        self.change(Flags::CLOSING, true);
+        match self.source.phase {
+            Phase::New => self.source.closes_once_open = true,
+            Phase::Open => self.source.phase = Phase::Closing,
+            Phase::Closing | Phase::Dead => {}
+        }
+        self.mark_dirty();
     }
 
     pub(super) fn abort(&mut self, reason: CloseReason) {
         reason.latch_in(&mut self.source.reason);
-        self.change(Flags::DEAD, true);
+        self.source.phase = Phase::Dead;
+        self.mark_dirty();
     }
 
-    /// Sends until the queue is empty, the socket is full, or there is an error to report.
-    pub(super) fn flush(&mut self) {
-        let Medium::Datagrams(datagrams) = &mut self.source.medium else { return };
-        for _ in 0..SENDS_PER_FLUSH {
-            let is_stopped = self.flags.has(Flags::BLOCKED | Flags::DEAD);
-            if is_stopped || datagrams.is_empty() || self.source.send_error.is_some() {
-                break;
-            }
-            match datagrams.send_front(&mut self.source.send_error) {
-                Ok(count) => self.common.metrics.bytes_out.add(count as u64),
-                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
-                    *self.flags |= Flags::BLOCKED
-                }
-                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                Err(error) => self.source.send_error = Some(error),
-            }
-        }
-        if datagrams.is_empty() && self.flags.take(Flags::UNWRITABLE) {
-            *self.flags |= Flags::TELL_WRITABLE;
-        }
-    }
-
-    /// `None` if no datagram is queued, since one may be empty.
-    fn unsent_bytes(&self) -> Option<usize> {
-        match &self.source.medium {
-            Medium::Datagrams(datagrams) if !datagrams.is_empty() => Some(datagrams.queued_bytes()),
-            _ => None,
+    /// Gives up a closing socket that has stayed blocked, unless one more try sends something.
+    pub(super) fn expire(&mut self) {
+        self.source.is_blocked = false;
+        self.mark_dirty();
+        if !self.flush() && self.source.is_blocked {
+            self.abort(CloseReason::CloseTimeout);
         }
     }
 
     pub(super) fn advance(&mut self) -> Option<Notice> {
         self.flush();
-        let unsent = self.unsent_bytes();
-        if !self.flags.has(Flags::DEAD) {
-            if let Some(open) = self.flags.open(self.common.is_draining) {
-                return Some(open);
+        let notice = self.next_notice();
+        if notice.is_none() {
+            self.rest();
+        }
+        notice
+    }
+
+    fn next_notice(&mut self) -> Option<Notice> {
+        let source = &mut *self.source;
+        if source.phase == Phase::New {
+            source.phase = if source.closes_once_open { Phase::Closing } else { Phase::Open };
+            return Some(Notice::Open);
+        }
+        if let Some(error) = self.take_send_error().filter(|_| !self.source.is_dead()) {
+            return Some(Notice::SendFailed(error));
+        }
+        let (has_queue, source) = (self.has_queue(), &mut *self.source);
+        match source.phase {
+            Phase::Closing if has_queue => None,
+            Phase::Closing | Phase::Dead => {
+                source.phase = Phase::Dead;
+                let reason = source.reason.take().unwrap_or(CloseReason::Closed);
+                self.discard_queue();
+                Some(Notice::Closed(reason))
             }
-            if let Some(error) = self.source.send_error.take() {
-                return Some(Notice::SendFailed(error));
+            _ if self.common.is_shutting_down && !source.has_heard_of_shutdown => {
+                source.has_heard_of_shutdown = true;
+                Some(Notice::Shutdown)
             }
+            _ => mem::take(&mut source.owes_writable).then_some(Notice::Writable),
         }
-        if self.flags.has(Flags::DEAD) || (self.flags.has(Flags::CLOSING) && unsent.is_none()) {
-            *self.flags |= Flags::DEAD;
-            self.common.metrics.discarded_bytes.add(unsent.unwrap_or(0) as u64);
-            return Some(Notice::Closed(self.source.reason.take().unwrap_or(CloseReason::Closed)));
-        }
-        if let Some(notice) = self.flags.common_notice().filter(|_| !self.flags.has(Flags::CLOSING))
-        {
-            return Some(notice);
-        }
-        self.flags.remove(Flags::DIRTY);
+    }
+
+    /// Tells the selector, the timers and the work lists what the channel now waits for.
+    fn rest(&mut self) {
+        self.entry.mark_clean();
         self.apply_interest();
-        if unsent.is_some() && !self.flags.has(Flags::BLOCKED) {
-            self.common.mark_dirty(self.token, self.flags);
+        if self.has_queue() && !self.source.is_blocked {
+            self.mark_dirty();
+        } else if self.source.phase == Phase::Closing {
+            let end = self.common.clock.now().saturating_add(self.close_timeout);
+            self.common.deadlines.set(self.token, self.entry, end);
         }
         if self.should_read() {
-            self.common.mark_ready(self.token, self.flags);
+            self.common.lists.mark_ready(self.token, self.entry);
         }
-        None
     }
 
     fn apply_interest(&mut self) {
-        let wanted = Interest { read: self.is_listening(), write: self.flags.has(Flags::BLOCKED) };
-        let fd = Some(self.source.medium.fd());
-        if let Err(error) = self.common.set_interest(fd, self.token, self.flags, wanted) {
+        let wanted = Interest::new(self.source.wants_input(), self.source.is_blocked);
+        let (selector, fd) = (&mut self.common.selector, self.source.medium.fd());
+        if let Err(error) = self.entry.set_interest(selector, fd, self.token, wanted) {
             self.abort(CloseReason::Io(error));
         }
     }

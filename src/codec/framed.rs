@@ -29,7 +29,12 @@ pub trait FrameHandler<D: Decoder, S = ()>: 'static {
 
     /// The peer has finished sending, after its last frame. The default closes the channel.
     fn on_eof(&mut self, cx: &mut Context<'_, S>) -> io::Result<()> {
-        cx.close();
+        cx.change(|stream| stream.close_after_eof());
+        Ok(())
+    }
+
+    /// The peer's FIN has been seen while frames are paused or still waiting.
+    fn on_hangup(&mut self, cx: &mut Context<'_, S>) -> io::Result<()> {
         Ok(())
     }
 
@@ -45,7 +50,7 @@ pub trait FrameHandler<D: Decoder, S = ()>: 'static {
 
     /// An idle timeout has passed. The default closes the channel.
     fn on_idle(&mut self, cx: &mut Context<'_, S>, idle: Idle) -> io::Result<()> {
-        cx.close_for_idleness();
+        cx.change(|stream| stream.close_for_idleness(idle));
         Ok(())
     }
 
@@ -54,11 +59,14 @@ pub trait FrameHandler<D: Decoder, S = ()>: 'static {
         Ok(())
     }
 
-    /// The loop is shutting down. The default closes the channel, unless it is in a relay.
+    /// The loop is shutting down. The default serves the frames that have arrived, then closes.
     fn on_shutdown(&mut self, cx: &mut Context<'_, S>) -> io::Result<()> {
-        cx.close_for_shutdown();
+        cx.change(|stream| stream.close_for_shutdown());
         Ok(())
     }
+
+    /// A close has begun or the channel has failed. Free resources and write last words here.
+    fn on_closing(&mut self, cx: &mut Context<'_, S>, reason: &CloseReason) {}
 
     /// The last callback, called exactly once.
     fn on_close(&mut self, cx: &mut Context<'_, S>, reason: CloseReason) {}
@@ -101,7 +109,7 @@ impl<S, D: Decoder, H: FrameHandler<D, S>> Handler<S> for Framed<D, H> {
             }
         }
         if !rest.is_empty() {
-            cx.change(|stream| stream.allow_input(self.decoder.max_input()));
+            cx.change(|stream| stream.allow_frame(self.decoder.max_input()));
         }
         Ok(input.len() - rest.len())
     }
@@ -143,6 +151,14 @@ impl<S, D: Decoder, H: FrameHandler<D, S>> Handler<S> for Framed<D, H> {
 
     fn on_shutdown(&mut self, cx: &mut Context<'_, S>) -> io::Result<()> {
         self.handler.on_shutdown(cx)
+    }
+
+    fn on_hangup(&mut self, cx: &mut Context<'_, S>) -> io::Result<()> {
+        self.handler.on_hangup(cx)
+    }
+
+    fn on_closing(&mut self, cx: &mut Context<'_, S>, reason: &CloseReason) {
+        self.handler.on_closing(cx, reason);
     }
 
     fn on_close(&mut self, cx: &mut Context<'_, S>, reason: CloseReason) {

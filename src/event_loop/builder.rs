@@ -61,8 +61,11 @@ impl Builder {
         Self { settings, ..self }
     }
 
-    /// How much input and output one loop may hold as its own copies; shared `Bytes` and files do
-    /// not count. Over it, the channels that hold the most are reset. Default: 1 GiB.
+    /// How much memory peers may make one loop hold: input, output and TLS buffers by their allocated
+    /// size, and shared `Bytes` by their length. Default: 1 GiB.
+    ///
+    /// Over it, the channels that have held the most for the longest without progress are reset, and
+    /// the others are slowed. Only past 1.25 times the budget is a channel that makes progress reset.
     pub fn buffer_budget(self, bytes: usize) -> Self {
         Self { buffer_budget: bytes, ..self }
     }

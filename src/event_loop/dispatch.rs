@@ -15,12 +15,12 @@ impl<S> EventLoop<S> {
     pub(super) fn dispatch(&mut self) {
         let channels = &self.reactor.io.channels;
         let (greedy, ready) = (channels.greedy_count(), channels.ready_count());
-        let received_before = channels.metrics().bytes_in.get();
+        let received_before = channels.received_bytes();
         for _ in greedy..ready {
             self.serve_next(false, usize::MAX);
         }
         if greedy > 0 {
-            let received = self.reactor.io.channels.metrics().bytes_in.get() - received_before;
+            let received = self.reactor.io.channels.received_bytes() - received_before;
             let share = self.floods.share(self.now(), received, ready - greedy);
             self.serve_greedy(greedy, share);
         }

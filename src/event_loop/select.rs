@@ -101,6 +101,7 @@ impl<S> EventLoop<S> {
     fn take_events(&mut self, start: Nanos, timeout: Timeout, was_woken: bool) {
         let end = self.now();
         let (selecting, channels) = (&mut self.selecting, &mut self.reactor.io.channels);
+        channels.note_select(end);
         selecting.had_events = channels.ready_count() > 0;
         for event in selecting.events.drain(..) {
             selecting.had_events |= channels.note(event);

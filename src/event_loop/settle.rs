@@ -9,7 +9,7 @@ use crate::selector::Token;
 const NOTICES_PER_PASS: usize = 4;
 
 impl<S> EventLoop<S> {
-    /// Says whether any channel had changed.
+    /// Settles the channels that have changed, and returns whether there were any.
     pub(super) fn settle(&mut self) -> bool {
         let count = self.reactor.io.channels.dirty_count();
         self.reactor.io.channels.send_gathered();
@@ -20,7 +20,8 @@ impl<S> EventLoop<S> {
         }
         // Those callbacks may have written to other channels, and a turn never ends holding output.
         self.reactor.io.channels.flush_dirty();
-        self.reactor.io.channels.check_invariants();
+        self.reactor.io.channels.manage_memory();
+        self.reactor.io.channels.check_ledger();
         count > 0
     }
 
@@ -42,7 +43,18 @@ impl<S> EventLoop<S> {
         let reactor = &mut self.reactor;
         match notice {
             Notice::Open => with_any_handler!(reactor, token, |it, cx| it.on_open(cx)),
-            Notice::Writable => with_any_handler!(reactor, token, |it, cx| it.on_writable(cx)),
+            Notice::Writable => with_any_handler!(reactor, token, |it, cx| {
+                it.on_writable(cx).inspect_err(|_| cx.channels.cut_output(token))
+            }),
+            Notice::WritableWhileClosing => {
+                reactor.call_producer(token, |it, cx| it.on_writable(cx));
+                reactor.io.channels.stream(token).map(|mut stream| stream.end_answer())
+            }
+            Notice::Hangup => reactor.call_stream(token, |it, cx| it.on_hangup(cx)),
+            Notice::Closing(reason) => {
+                reactor.announce_closing(token, reason);
+                None
+            }
             Notice::Shutdown => with_any_handler!(reactor, token, |it, cx| it.on_shutdown(cx)),
             Notice::Secured => reactor.call_stream(token, |it, cx| it.on_secured(cx)),
             Notice::Idle(idle) => reactor.call_stream(token, |it, cx| it.on_idle(cx, idle)),

@@ -48,7 +48,7 @@ impl<S> EventLoop<S> {
             return;
         }
         self.draining = Some(Draining { deadline, requests, is_backlog_run: self.mark_backlog() });
-        self.reactor.io.channels.begin_draining();
+        self.reactor.io.channels.begin_shutdown();
         self.reactor.release_listeners();
     }
 

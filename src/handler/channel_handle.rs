@@ -1,15 +1,15 @@
 //! Writing to one stream from any thread.
 
 use super::{ChannelId, Context, Io};
-use crate::buffer::{Output, Size};
 use crate::channel::{Channels, Inbox};
-use crate::reactor::Reactor;
+use crate::reactor::{InTurn, Reactor};
 use crate::selector::Token;
 use crate::task::{Mailbox, Refusal, Task};
 use bytes::Bytes;
 use std::any::Any;
-use std::fmt;
+use std::future::poll_fn;
 use std::sync::Arc;
+use std::{fmt, io};
 
 /// Pushes output to one stream from any thread. See [`Context::channel_handle`] and
 /// [`Io::channel_handle_of`].
@@ -24,7 +24,7 @@ pub struct ChannelHandle {
     id: ChannelId,
     inbox: Arc<Inbox>,
     mailbox: Arc<Mailbox>,
-    /// Made where the loop's state type was known.
+    /// It knows the type of the loop's state, which this type does not name.
     channels: fn(&mut dyn Any) -> &mut Channels,
 }
 
@@ -34,16 +34,39 @@ impl ChannelHandle {
         self.id
     }
 
-    /// Queues `bytes`, all or none. They count from now on, and are refused as
-    /// [`Full`](Refusal::Full) if they would take the channel's backlog past its
-    /// [`output_cap`](crate::Settings::output_cap). With no backlog, a write of any size is taken.
+    /// Queues `bytes`, all or none. With no backlog, a write of any size is taken.
+    ///
+    /// # Errors
+    /// [`Full`](Refusal::Full) if the bytes would take the channel's backlog past its
+    /// [`output_cap`](crate::Settings::output_cap), or past its high watermark while the loop has used
+    /// three quarters of its [budget](crate::Builder::buffer_budget). Write them again after
+    /// [`wait_writable`](Self::wait_writable). [`Closed`](Refusal::Closed) once the output has ended.
     pub fn write(&self, bytes: &[u8]) -> Result<(), Refusal> {
-        self.push(bytes.len(), |output| output.push_copy(bytes))
+        self.inbox.write(bytes, || self.post(Channels::fetch_inbox))
     }
 
     /// Like [`write`](Self::write), but shares `bytes` in place of copying them (from 512 bytes up).
     pub fn write_shared(&self, bytes: &Bytes) -> Result<(), Refusal> {
-        self.push(bytes.len(), |output| output.push_shared(bytes))
+        self.inbox.write_shared(bytes, || self.post(Channels::fetch_inbox))
+    }
+
+    /// Resolves, on any runtime, once the channel [is writable](Self::is_writable) and has room for the
+    /// write that was last refused.
+    ///
+    /// # Errors
+    /// [`Closed`](Refusal::Closed) once the output has ended.
+    pub async fn writable(&self) -> Result<(), Refusal> {
+        let mut waiter = Waiter { inbox: &self.inbox, key: None };
+        poll_fn(|cx| waiter.inbox.poll_writable(&mut waiter.key, cx.waker())).await
+    }
+
+    /// Blocks this thread until [`writable`](Self::writable) would resolve.
+    ///
+    /// # Errors
+    /// Of kind `BrokenPipe` once the output has ended, and `Deadlock` inside any loop's callback or task.
+    pub fn wait_writable(&self) -> io::Result<()> {
+        InTurn::forbid_waiting()?;
+        Ok(pollster::block_on(self.writable())?)
     }
 
     /// Whether the channel takes output and its backlog is within the high watermark.
@@ -59,13 +82,23 @@ impl ChannelHandle {
         });
     }
 
-    fn push(&self, len: usize, push: impl FnOnce(&mut Output) -> Size) -> Result<(), Refusal> {
-        self.inbox.push(len, push, || self.post(Channels::fetch_inbox))
-    }
-
     fn post(&self, work: fn(&mut Channels, Token)) {
         let (channels, token) = (self.channels, self.id.token);
         self.mailbox.post(Task::new(move |target| work(channels(target), token)));
+    }
+}
+
+/// A writer's place among those that wait. Dropping it gives the place up.
+struct Waiter<'a> {
+    inbox: &'a Inbox,
+    key: Option<usize>,
+}
+
+impl Drop for Waiter<'_> {
+    fn drop(&mut self) {
+        if let Some(key) = self.key {
+            self.inbox.stop_waiting(key);
+        }
     }
 }
 

@@ -1,13 +1,11 @@
 //! Everything on a loop but its state and its handlers.
 
-use super::reply::Answer;
 use super::{ChannelId, Context, GroupHandle, Handler, LoopContext, LoopHandle};
 use crate::channel::{Channels, Target};
-use crate::reactor::{Listening, Occupant, Reactor, Successor, Timers};
+use crate::reactor::{Listening, Occupant, Reactor, Replies, Successor, Timers};
 use crate::selector::Token;
 use crate::task::Refused;
 use crate::transport::Address;
-use slab::Slab;
 use std::collections::{HashMap, VecDeque};
 use std::net::ToSocketAddrs;
 use std::time::Instant;
@@ -27,7 +25,7 @@ pub struct Io<S: 'static = ()> {
     /// Handlers of new channels. The handler table is borrowed while a callback runs.
     pub(crate) newcomers: Vec<(Token, Occupant<S>)>,
     pub(crate) successors: HashMap<Token, Successor<S>>,
-    pub(crate) answers: Slab<Answer<S>>,
+    pub(crate) replies: Replies<S>,
     pub(crate) serial: u32,
     handle: LoopHandle<S>,
     group: GroupHandle<S>,
@@ -44,7 +42,7 @@ impl<S> Io<S> {
             listeners: HashMap::new(),
             newcomers: Vec::new(),
             successors: HashMap::new(),
-            answers: Slab::new(),
+            replies: Replies::new(),
             serial: handle.member.serial,
             handle,
             group,
@@ -120,9 +118,9 @@ impl<S> Io<S> {
     /// Joins two streams: each one's input, from what is unconsumed on, becomes the other's output.
     ///
     /// Back-pressure, half-close and resets pass both ways, and the two close together. Their
-    /// handlers get no more `on_read` or `on_eof`. Either may still be connecting. An error or an
-    /// idle timeout on one side resets both, since the stream may be incomplete; but a stream
-    /// whose end has been read is first delivered whole.
+    /// handlers get no more `on_read` or `on_eof`. Either may still be connecting. If one side fails,
+    /// the other gets what had arrived and then a reset, since its stream may be incomplete; a stream
+    /// whose end had been read ends cleanly. A timeout resets both at once.
     pub fn relay(&mut self, one: ChannelId, other: ChannelId) -> io::Result<()> {
         if !self.is_open(one) || !self.is_open(other) {
             return Err(io::Error::new(io::ErrorKind::NotFound, "no such channel on this loop"));
@@ -137,17 +135,31 @@ impl<S> Io<S> {
 
     /// Calls `call` with the handler of stream `id` in the next turn, unless it has ended by then.
     ///
-    /// `H` is that handler's type, or the type inside a `Framed`. A wrong `H` is a panic, and so
-    /// resets that channel.
+    /// `H` is that handler's type, or the type inside a `Framed`. If the channel has another kind of
+    /// handler by then, as after [`replace_handler`](Context::replace_handler), the call is dropped and
+    /// a warning names both types. An error from `call` closes that channel.
     pub fn with_handler<H: 'static>(
         &mut self,
         id: ChannelId,
         call: impl FnOnce(&mut H, &mut Context<'_, S>) -> io::Result<()> + 'static,
     ) {
         self.deferred.push_back(Box::new(move |reactor| {
-            if reactor.io.is_open(id) {
-                reactor.call_stream(id.token, |handler, cx| call(handler.expect(), cx));
+            if !reactor.io.is_open(id) {
+                return;
             }
+            reactor.call(id.token, |occupant, cx| {
+                let actual = occupant.name();
+                if let Occupant::Stream(handler) = occupant
+                    && let Some(handler) = handler.find_as::<H>()
+                {
+                    return call(handler, &mut Context::new(cx, id.token));
+                }
+                let wanted = std::any::type_name::<H>();
+                log::warn!(
+                    "channel {id}: a call is dropped, as the handler is a {actual}, not a {wanted}"
+                );
+                Ok(())
+            });
         }));
     }
 

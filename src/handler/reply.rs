@@ -1,38 +1,27 @@
 //! Answers that arrive later, from another thread or loop.
 
-use super::{Context, Handler};
-use crate::channel::Debt;
-use crate::reactor::Reactor;
-use crate::selector::Token;
-use crate::task::{Mailbox, Task};
+use super::Context;
+use crate::reactor::{Reactor, ReplyKey, ReturnPath, Then};
+use crate::task::Task;
 use std::any::Any;
 use std::sync::Arc;
+use std::time::Duration;
 use std::{fmt, io};
-
-/// Its last argument is an `Option<T>` to take the value from.
-type Then<S> =
-    Box<dyn FnOnce(&mut dyn Handler<S>, &mut Context<'_, S>, &mut dyn Any) -> io::Result<()>>;
-
-/// The half of a reply that stays on the loop.
-pub(crate) struct Answer<S: 'static> {
-    token: Token,
-    debt: Debt,
-    then: Then<S>,
-}
 
 /// The way to answer a channel later, from any thread. See [`Context::reply`].
 ///
 /// Dropping it unsent delivers [`Dropped`], so the channel never waits for an answer that is lost.
 #[must_use = "dropping a reply delivers `Dropped`"]
 pub struct Reply<T: Send + 'static> {
-    mailbox: Arc<Mailbox>,
-    key: usize,
+    path: Arc<ReturnPath>,
+    key: ReplyKey,
     value: Option<T>,
-    /// Made where the loop's state type was known.
-    deliver: fn(&mut dyn Any, usize, &mut dyn Any),
+    /// It knows the type of the loop's state, which this type does not name.
+    deliver: fn(&mut dyn Any, ReplyKey, &mut dyn Any),
 }
 
-/// A [`Reply`] or a submitted task was dropped before it gave a result.
+/// A [`Reply`] or a submitted task was dropped before it gave a result, or a reply missed its
+/// deadline.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Dropped;
 
@@ -42,12 +31,22 @@ impl<T: Send> Reply<T> {
     pub fn send(mut self, value: T) {
         self.value = Some(value);
     }
+
+    /// Whether nobody waits for the answer any more: the channel has failed or ended, or the reply's
+    /// deadline has passed. A worker can then skip its work.
+    ///
+    /// A peer that has only sent a FIN may still be reading, so that does not close a reply. The
+    /// handler hears of it in [`on_closing`](crate::Handler::on_closing) or
+    /// [`on_hangup`](crate::Handler::on_hangup), and may [`abort`](Context::abort).
+    pub fn is_closed(&self) -> bool {
+        self.path.is_closed()
+    }
 }
 
 impl<T: Send> Drop for Reply<T> {
     fn drop(&mut self) {
         let (deliver, key, mut value) = (self.deliver, self.key, self.value.take());
-        self.mailbox.post(Task::new(move |target| deliver(target, key, &mut value)));
+        self.path.mailbox.post(Task::new(move |target| deliver(target, key, &mut value)));
     }
 }
 
@@ -57,7 +56,11 @@ impl<S> Context<'_, S> {
     ///
     /// Until then the channel owes it: closing, shutdown and migration wait, and input pauses at
     /// [`max_owed_replies`](crate::Settings::max_owed_replies). If the channel fails first, `then`
-    /// is dropped. `H` is the handler's type, or the type inside a `Framed`; a wrong `H` is a panic.
+    /// is dropped. The wait has no bound while the peer is connected; after its FIN or a close, the
+    /// [`progress_timeout`](crate::Settings::progress_timeout) applies. An error from `then` resets the
+    /// channel once its output is delivered.
+    ///
+    /// `H` is the handler's type, or the type inside a `Framed`; a wrong `H` is a panic.
     ///
     /// ```
     /// # use loopwright::{Context, Handler};
@@ -80,7 +83,7 @@ impl<S> Context<'_, S> {
         &mut self,
         then: impl FnOnce(&mut H, &mut Context<'_, S>, Result<T, Dropped>) -> io::Result<()> + 'static,
     ) -> Reply<T> {
-        self.owe(false, then)
+        self.make_reply(false, None, then)
     }
 
     /// Like [`reply`](Self::reply), and keeps its place in the output: what `then` writes goes out
@@ -90,41 +93,45 @@ impl<S> Context<'_, S> {
         &mut self,
         then: impl FnOnce(&mut H, &mut Context<'_, S>, Result<T, Dropped>) -> io::Result<()> + 'static,
     ) -> Reply<T> {
-        self.owe(true, then)
+        self.make_reply(true, None, then)
     }
 
-    fn owe<H: 'static, T: Send + 'static>(
+    /// Like [`reply`](Self::reply), with a deadline. If no answer has come after `timeout`, `then` runs
+    /// with [`Dropped`], the reply [is closed](Reply::is_closed), and a later answer is dropped.
+    pub fn reply_within<H: 'static, T: Send + 'static>(
         &mut self,
-        is_ordered: bool,
+        timeout: Duration,
         then: impl FnOnce(&mut H, &mut Context<'_, S>, Result<T, Dropped>) -> io::Result<()> + 'static,
     ) -> Reply<T> {
-        let token = self.token;
-        let debt = self.channels.stream(token).and_then(|mut stream| stream.owe(is_ordered));
-        // Without a debt the handler is in `on_close`, and the key matches nothing.
-        let key = debt.map_or(usize::MAX, |debt| {
-            let then: Then<S> = Box::new(|handler, cx, value| {
-                let value = value.downcast_mut::<Option<T>>().and_then(Option::take);
-                then(handler.expect(), cx, value.ok_or(Dropped))
-            });
-            self.answers.insert(Answer { token, debt, then })
-        });
-        let mailbox = Arc::clone(&self.handle().member.mailbox);
-        Reply { mailbox, key, value: None, deliver: deliver::<S> }
+        self.make_reply(false, Some(timeout), then)
     }
-}
 
-fn deliver<S: 'static>(target: &mut dyn Any, key: usize, value: &mut dyn Any) {
-    let reactor = Reactor::<S>::of(target);
-    let Some(Answer { token, debt, then }) = reactor.io.answers.try_remove(key) else { return };
-    if !reactor.io.channels.is_open(token) {
-        return;
+    /// An [`ordered_reply`](Self::ordered_reply) with a deadline, as in
+    /// [`reply_within`](Self::reply_within).
+    pub fn ordered_reply_within<H: 'static, T: Send + 'static>(
+        &mut self,
+        timeout: Duration,
+        then: impl FnOnce(&mut H, &mut Context<'_, S>, Result<T, Dropped>) -> io::Result<()> + 'static,
+    ) -> Reply<T> {
+        self.make_reply(true, Some(timeout), then)
     }
-    if let Some(mut stream) = reactor.io.channels.stream(token) {
-        stream.begin_answer(debt);
-    }
-    reactor.call_stream(token, |handler, cx| then(handler, cx, value));
-    if let Some(mut stream) = reactor.io.channels.stream(token) {
-        stream.end_answer();
+
+    fn make_reply<H: 'static, T: Send + 'static>(
+        &mut self,
+        is_ordered: bool,
+        timeout: Option<Duration>,
+        then: impl FnOnce(&mut H, &mut Context<'_, S>, Result<T, Dropped>) -> io::Result<()> + 'static,
+    ) -> Reply<T> {
+        let then: Then<S> = Box::new(|handler, cx, value| {
+            let value = value.downcast_mut::<Option<T>>().and_then(Option::take);
+            then(handler.expect(), cx, value.ok_or(Dropped))
+        });
+        let token = self.token;
+        let (path, key) = self.owe(token, is_ordered, timeout, then);
+        let deliver = |target: &mut dyn Any, key, value: &mut dyn Any| {
+            Reactor::<S>::of(target).answer(key, value);
+        };
+        Reply { path, key, value: None, deliver }
     }
 }
 

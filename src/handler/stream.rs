@@ -5,7 +5,7 @@ use super::{Context, kind};
 use crate::buffer::{Appender, FileRange};
 use crate::channel::{Active, CloseReason, Settings, View};
 use crate::sys::credentials::Credentials;
-use crate::transport::{Address, Wire};
+use crate::transport::{Address, Link};
 use bytes::Bytes;
 use std::fs::File;
 use std::ops::Range;
@@ -19,7 +19,7 @@ channel_methods! {
     ///
     /// A write never blocks and is taken whole, even when the channel is unwritable. It returns
     /// `false` after [`close`](Self::close) or
-    /// [`shutdown_write`](Self::shutdown_write) (except from an owed reply), and once the channel has
+    /// [`shutdown_write`](Self::shutdown_write) (except from an owed reply or `on_closing`), and once the channel has
     /// failed, as it does at the [`output_cap`](Settings::output_cap).
     #[inline]
     pub fn write(&mut self, bytes: &[u8]) -> bool {
@@ -28,18 +28,19 @@ channel_methods! {
     }
 
     /// Like [`write`](Self::write), but shares `bytes` in place of copying them (from 512 bytes up,
-    /// where that is cheaper).
+    /// where that is cheaper). They count against the loop's
+    /// [budget](crate::Builder::buffer_budget) by their length, once however many channels have them.
     #[inline]
     pub fn write_shared(&mut self, bytes: &Bytes) -> bool {
         let (channels, token) = self.table_mut();
-        channels.queue(token, |output| output.push_shared(bytes))
+        channels.write_shared(token, bytes)
     }
 
     /// Like [`write`](Self::write), but lets `encode` build the message in the queue itself.
     #[inline]
     pub fn write_with(&mut self, encode: impl FnOnce(&mut Appender<'_>)) -> bool {
         let (channels, token) = self.table_mut();
-        channels.queue(token, |output| output.push_with(encode))
+        channels.write_with(token, encode)
     }
 
     /// Like [`write`](Self::write), for `write!(cx, ...)`.
@@ -52,14 +53,29 @@ channel_methods! {
     /// Like [`write`](Self::write), for a range of a file. From 16 KiB up it is read only as the
     /// peer takes it; a shorter one is read at once, so that the file need not stay open.
     ///
-    /// The reads happen on the loop's thread, so a slow disk slows the loop. If the file fails or
-    /// ends before the range does, the channel is reset. The kernel may send from the file's own
-    /// pages, so leave the range unchanged until the peer has it.
+    /// The reads happen on the loop's thread, so a slow disk slows the loop. They copy, so a later
+    /// change to the file does not alter what has been read. If the file fails or shrinks, the channel
+    /// is reset; appending to it does no harm.
     pub fn write_file(&mut self, file: impl Into<Arc<File>>, range: Range<u64>) -> bool {
+        let file = file.into();
+        let size = file.metadata().map_or(0, |metadata| metadata.len());
+        self.queue_file(file, range, Some(size))
+    }
+
+    /// Like [`write_file`](Self::write_file), for a file that will not change. On Linux and without
+    /// TLS, the kernel sends from the file's own pages, which saves two copies.
+    ///
+    /// If the range does change before the peer has read it, even after the channel has closed, the
+    /// peer may get altered bytes with no sign of it. Replace such a file by renaming another over it.
+    pub fn lend_file(&mut self, file: impl Into<Arc<File>>, range: Range<u64>) -> bool {
+        self.queue_file(file.into(), range, None)
+    }
+
+    fn queue_file(&mut self, file: Arc<File>, range: Range<u64>, file_size: Option<u64>) -> bool {
+        // No file is this long, and the lengths of a whole queue must not overflow.
         let len = range.end.saturating_sub(range.start).min(i64::MAX as u64 >> 8);
-        let range = FileRange { file: file.into(), offset: range.start, len };
         let (channels, token) = self.table_mut();
-        channels.queue(token, |output| output.push_file(range))
+        channels.write_file(token, FileRange { file, offset: range.start, len, file_size })
     }
 
     /// Whether it takes output and is not over its [watermarks](Settings::watermarks). A producer
@@ -82,7 +98,8 @@ channel_methods! {
         self.view().map_or(0, View::queued_bytes)
     }
 
-    /// Bytes that were queued when the channel failed or was aborted. Ask in `on_close`.
+    /// Output that was lost when the channel failed or was aborted: what was queued, and what the
+    /// kernel had not delivered. Ask in `on_close`.
     pub fn discarded_bytes(&self) -> u64 {
         self.view().map_or(0, View::discarded_bytes)
     }
@@ -103,8 +120,8 @@ channel_methods! {
         self.change(|stream| stream.shutdown_write());
     }
 
-    /// Closes without losing output: input stops now, owed replies may still write, everything is
-    /// sent, and `on_close` follows the peer's EOF or the
+    /// Closes without losing output: input stops now, owed replies and `on_closing` may still write,
+    /// everything is sent, and `on_close` follows the peer's EOF or the
     /// [`close_timeout`](Settings::close_timeout).
     pub fn close(&mut self) {
         self.change(|stream| stream.close());
@@ -126,22 +143,22 @@ channel_methods! {
 
     /// The peer's address. It asks the system, which fails once the connection is gone.
     pub fn peer_address(&self) -> io::Result<Address> {
-        self.wire()?.peer_address()
+        self.link()?.peer_address()
     }
 
     /// This end's address.
     pub fn local_address(&self) -> io::Result<Address> {
-        self.wire()?.local_address()
+        self.link()?.local_address()
     }
 
     /// Who is at the other end of a Unix socket.
     pub fn peer_credentials(&self) -> io::Result<Credentials> {
-        self.wire()?.peer_credentials()
+        self.link()?.peer_credentials()
     }
 
     /// The socket, for its options. Reading, writing or blocking on it breaks the channel.
     pub fn socket(&self) -> Option<&socket2::Socket> {
-        self.wire().ok()?.socket()
+        self.link().ok()?.socket()
     }
 
     /// The TLS session, for its ALPN protocol, peer certificates and (on a server) SNI name.
@@ -167,15 +184,15 @@ channel_methods! {
         channels.view(token)
     }
 
-    fn wire(&self) -> io::Result<&Wire> {
-        Ok(&self.view().ok_or(io::ErrorKind::NotConnected)?.link().wire)
+    fn link(&self) -> io::Result<&Link> {
+        Ok(self.view().ok_or(io::ErrorKind::NotConnected)?.link())
     }
 
     pub(crate) fn change(&mut self, change: impl FnOnce(&mut Active<'_>)) {
         let (channels, token) = self.table_mut();
         if let Some(mut stream) = channels.stream(token) {
             change(&mut stream);
-            channels.enforce_budget();
+            channels.enforce_ceiling();
         }
     }
 }
@@ -186,15 +203,5 @@ impl<S> Context<'_, S> {
     pub fn write_from(&mut self, pick: impl FnOnce(&S) -> &[u8]) -> bool {
         let (state, mut channel) = self.split_channel();
         channel.write(pick(state))
-    }
-
-    pub(crate) fn close_for_idleness(&mut self) {
-        self.change(|stream| stream.close_with(CloseReason::IdleTimeout));
-    }
-
-    pub(crate) fn close_for_shutdown(&mut self) {
-        if !self.view().is_some_and(View::is_relayed) {
-            self.close();
-        }
     }
 }

@@ -9,9 +9,15 @@ use std::io;
 ///
 /// `S` is the loop's state. A handler that does not use it can be written `impl<S> Handler<S>`.
 ///
-/// Callbacks run on the loop's thread, never inside one another, and must not block. An error
-/// closes this channel once its output is delivered; a panic resets it. Either way no other channel
-/// is affected, and [`on_close`](Self::on_close) gives the reason.
+/// Callbacks run on the loop's thread, never inside one another, and must not block. They come in this
+/// order: [`on_open`](Self::on_open); input and other events; [`on_closing`](Self::on_closing); and
+/// [`on_close`](Self::on_close), which gives the reason.
+///
+/// # Errors and panics
+/// An error closes this channel once its output is delivered, and a panic resets it at once. No other
+/// channel is affected. After an error the peer gets no TLS close_notify. If the error interrupts
+/// output, because it comes from `on_writable`, `on_timer` or a reply, or while the channel is
+/// unwritable, then a reset takes the place of the FIN. So a cut stream never looks whole.
 ///
 /// ```
 /// use loopwright::{Context, Handler};
@@ -42,11 +48,18 @@ pub trait Handler<S = ()>: Any {
 
     /// The peer has finished sending, and `rest` is what was never consumed. A reset is not an EOF.
     ///
-    /// The default closes the channel, with an error if there is a rest. An implementation that
-    /// does not close keeps the channel half-open. A relay or a handover that starts here gets
-    /// `rest` and the EOF.
+    /// The default closes the channel, with an error if there is a rest. A producer that writes from
+    /// `on_writable` finishes first. An implementation that does not close keeps the channel half-open,
+    /// until nothing has moved for the [`progress_timeout`](crate::Settings::progress_timeout). A relay
+    /// or a handover that starts here gets `rest` and the EOF.
     fn on_eof(&mut self, cx: &mut Context<'_, S>, rest: &[u8]) -> io::Result<()> {
-        check_rest(rest).map(|()| cx.close())
+        check_rest(rest).map(|()| cx.change(|stream| stream.close_after_eof()))
+    }
+
+    /// The peer's FIN has been seen while input is paused or still waiting, so `on_eof` cannot come
+    /// yet. It is called at most once. The peer may have gone, or may only have finished sending.
+    fn on_hangup(&mut self, cx: &mut Context<'_, S>) -> io::Result<()> {
+        Ok(())
     }
 
     /// The channel was unwritable, and its queue has drained to the low watermark.
@@ -60,8 +73,11 @@ pub trait Handler<S = ()>: Any {
     }
 
     /// An [idle timeout](crate::Settings::idle_timeout) has passed. The default closes the channel.
+    ///
+    /// It is also called for a closing channel whose output has not moved for that long. Closing it
+    /// again there, as the default does, resets it.
     fn on_idle(&mut self, cx: &mut Context<'_, S>, idle: Idle) -> io::Result<()> {
-        cx.close_for_idleness();
+        cx.change(|stream| stream.close_for_idleness(idle));
         Ok(())
     }
 
@@ -73,12 +89,24 @@ pub trait Handler<S = ()>: Any {
     /// The loop is shutting down. It comes before `on_open` if the channel is still connecting, and
     /// straight after `on_open` for a channel that is made later.
     ///
-    /// The default closes the channel, which lets owed replies and output finish. It leaves a relay
-    /// running until the deadline, because closing one would pass a cut stream off as complete.
+    /// The default serves the input that has arrived, lets a producer finish in `on_writable`, and then
+    /// closes the channel. It leaves a relay running, because closing one would pass a cut stream off
+    /// as complete. Whatever is unfinished at the end of the grace is reset.
+    ///
+    /// A channel that is already closing gets this call only while it owes a reply.
     fn on_shutdown(&mut self, cx: &mut Context<'_, S>) -> io::Result<()> {
-        cx.close_for_shutdown();
+        cx.change(|stream| stream.close_for_shutdown());
         Ok(())
     }
+
+    /// A close has begun or the channel has failed, whoever caused it. `on_close` may be long in coming,
+    /// so this is the place to free resources. It is called exactly once for each channel, and so not
+    /// for a handler that is replaced or migrates.
+    ///
+    /// What it writes goes out behind the owed replies, which still run. That suits last words such as
+    /// a close frame. The write is refused after a failure, an abort or `shutdown_write`. If the channel
+    /// has failed while paused, resuming still delivers the input that came first.
+    fn on_closing(&mut self, cx: &mut Context<'_, S>, reason: &CloseReason) {}
 
     /// The last callback, called exactly once, also when the channel never opened.
     fn on_close(&mut self, cx: &mut Context<'_, S>, reason: CloseReason) {}
@@ -110,10 +138,15 @@ impl<S: 'static> dyn Handler<S> {
         if (&*self as &dyn Any).type_id() == wanted { Some(self) } else { self.wrapped(wanted) }
     }
 
-    /// This handler, or the one that it wraps, as an `H`. Asking for another type is a bug.
+    /// This handler, or the one that it wraps, as an `H`.
+    pub(super) fn find_as<H: 'static>(&mut self) -> Option<&mut H> {
+        self.find(TypeId::of::<H>())?.downcast_mut()
+    }
+
+    /// Like `find_as`, where a handler names its own type, so that another type is its own bug.
     pub(super) fn expect<H: 'static>(&mut self) -> &mut H {
         let actual = self.name();
-        let found = self.find(TypeId::of::<H>()).and_then(|handler| handler.downcast_mut());
+        let found = self.find_as();
         found.unwrap_or_else(|| panic!("the handler is a {actual}, not a {}", type_name::<H>()))
     }
 }
@@ -149,6 +182,14 @@ impl<S: 'static> Handler<S> for Box<dyn Handler<S>> {
 
     fn on_shutdown(&mut self, cx: &mut Context<'_, S>) -> io::Result<()> {
         (**self).on_shutdown(cx)
+    }
+
+    fn on_hangup(&mut self, cx: &mut Context<'_, S>) -> io::Result<()> {
+        (**self).on_hangup(cx)
+    }
+
+    fn on_closing(&mut self, cx: &mut Context<'_, S>, reason: &CloseReason) {
+        (**self).on_closing(cx, reason);
     }
 
     fn on_close(&mut self, cx: &mut Context<'_, S>, reason: CloseReason) {

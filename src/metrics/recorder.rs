@@ -3,7 +3,7 @@
 use super::histogram::LiveHistogram;
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 /// Only the loop's thread writes it, so an update needs no locked instruction.
 #[derive(Default)]
@@ -31,8 +31,7 @@ impl Counter {
     }
 }
 
-/// See [`Metrics`](super::Metrics) for what each field means. The loop steers by `turns`,
-/// `open_channels`, `buffered_bytes` and `bytes_in` too, so those must stay exact.
+/// See [`Metrics`](super::Metrics) for what each field means. The loop only writes these.
 #[derive(Default)]
 pub(crate) struct Recorder {
     pub select_time: LiveHistogram,
@@ -46,9 +45,13 @@ pub(crate) struct Recorder {
     pub pending_closes: Counter,
     pub open_channels: Counter,
     pub buffered_bytes: Counter,
+    /// The ledger's count of what waits in handles, which is part of the buffered bytes.
+    pub inbox_bytes: Arc<AtomicU64>,
     pub bytes_in: Counter,
     pub bytes_out: Counter,
     pub discarded_bytes: Counter,
+    pub discarded_input_bytes: Counter,
+    pub handovers: Counter,
     pub accept_errors: Counter,
     pub panics: Counter,
     closes: Mutex<BTreeMap<&'static str, u64>>,

@@ -3,6 +3,7 @@
 use super::{Histogram, Recorder};
 use crate::task::Mailbox;
 use std::collections::BTreeMap;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// One loop's metrics at one moment, from [`LoopHandle::metrics`](crate::LoopHandle::metrics).
 ///
@@ -38,19 +39,24 @@ pub struct Metrics {
     pub pending_closes: u64,
     /// Channels that have a handler, including those connecting or closing. Listeners do not count.
     pub open_channels: u64,
-    /// Input and output that the loop holds as its own copies, which its buffer budget limits.
+    /// Memory that counts against the buffer budget: buffers by their allocated size, and shared bytes
+    /// by their length.
     pub buffered_bytes: u64,
-    /// Bytes received, after TLS.
+    /// Bytes received, after TLS. Each is consumed by a handler, relayed, or counted as discarded.
     pub received_bytes: u64,
     /// Bytes sent, before TLS.
     pub sent_bytes: u64,
-    /// Bytes that were queued and never sent, because their channel failed or was aborted.
+    /// Output that never reached its peer. What the kernel held at a reset also counts as sent.
     pub discarded_bytes: u64,
+    /// Input that no handler consumed, because its channel was closing or had ended.
+    pub discarded_input_bytes: u64,
+    /// Times that a channel got a new handler, here or by migrating to another loop.
+    pub handovers: u64,
     /// Failed attempts to accept or set up a connection.
     pub accept_errors: u64,
     /// Panics caught in handlers, factories, tasks and timers.
     pub panics: u64,
-    /// Ended channels, by [`CloseReason::label`](crate::CloseReason::label).
+    /// Ended channels, by [`CloseReason::label`](crate::CloseReason::label). A handover ends none.
     pub closes: BTreeMap<&'static str, u64>,
 }
 
@@ -71,10 +77,12 @@ impl Metrics {
             pending_tasks: tasks.pending as u64,
             pending_closes: recorder.pending_closes.get(),
             open_channels: recorder.open_channels.get(),
-            buffered_bytes: recorder.buffered_bytes.get(),
+            buffered_bytes: recorder.buffered_bytes.get() + recorder.inbox_bytes.load(Relaxed),
             received_bytes: recorder.bytes_in.get(),
             sent_bytes: recorder.bytes_out.get(),
             discarded_bytes: recorder.discarded_bytes.get(),
+            discarded_input_bytes: recorder.discarded_input_bytes.get(),
+            handovers: recorder.handovers.get(),
             accept_errors: recorder.accept_errors.get(),
             panics: recorder.panics.get(),
             closes: recorder.closes().clone(),

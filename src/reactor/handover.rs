@@ -4,7 +4,6 @@ use super::{Occupant, Reactor};
 use crate::channel::{CloseReason, Parcel};
 use crate::handler::{Handler, LoopContext};
 use crate::selector::Token;
-use std::io;
 
 type MakeHandler<S> = Box<dyn FnOnce(&mut LoopContext<'_, S>) -> Box<dyn Handler<S>> + Send>;
 
@@ -21,10 +20,10 @@ impl<S> Reactor<S> {
     pub fn hand_over(&mut self, token: Token) {
         match self.io.successors.remove(&token) {
             Some(Successor::Here(handler)) => {
-                self.dismiss(token, CloseReason::Replaced);
+                self.dismiss_for_successor(token, CloseReason::Replaced);
                 self.io.seat(token, Occupant::Stream(handler));
                 if let Some(mut stream) = self.io.channels.stream(token) {
-                    stream.restart();
+                    stream.change_handler();
                 }
             }
             Some(Successor::OnLoop(to, make)) => self.migrate(token, to, make),
@@ -32,14 +31,20 @@ impl<S> Reactor<S> {
         }
     }
 
+    fn dismiss_for_successor(&mut self, token: Token, reason: CloseReason) {
+        if let Some(mut stream) = self.io.channels.stream(token) {
+            stream.dismiss();
+        }
+        self.dismiss(token, reason);
+    }
+
     fn migrate(&mut self, token: Token, to: usize, make: MakeHandler<S>) {
         let target = self.io.group().loops()[to].clone();
         if !target.is_alive() {
-            let error = io::Error::other(format!("cannot migrate: loop {to} has ended"));
-            self.io.channels.close(token, CloseReason::Handler(error));
+            self.io.channels.close(token, CloseReason::MigrationFailed);
             return self.discard(make);
         }
-        self.dismiss(token, CloseReason::Migrated);
+        self.dismiss_for_successor(token, CloseReason::Migrated);
         if let Some(parcel) = self.io.channels.pack(token) {
             let refused = target.send_connection((parcel, make), Self::receive_migrated);
             self.discard(refused);

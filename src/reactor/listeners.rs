@@ -36,18 +36,22 @@ impl<S> Reactor<S> {
             if let Admission::Placed(placer) = &mut admission
                 && !placer.deliver(self, false)
             {
-                self.io.channels.retry_accepting(token);
+                self.io.channels.listener(token).iter_mut().for_each(|it| it.back_off());
             }
             if tries == ACCEPT_BUDGET
                 || self.io.failure.is_some()
-                || !self.io.channels.can_accept(token)
+                || !self.io.channels.listener(token).is_some_and(|it| it.can_accept())
             {
                 break;
             }
             let handle = self.io.handle().clone();
-            let resume =
-                move || handle.post(move |reactor| reactor.io.channels.resume_accepting(token));
-            let Some(accepted) = self.io.channels.accept(token, || Box::new(resume)) else {
+            let resume = move || {
+                handle.post(move |reactor| {
+                    reactor.io.channels.listener(token).iter_mut().for_each(|it| it.resume())
+                })
+            };
+            let listener = self.io.channels.listener(token);
+            let Some(accepted) = listener.and_then(|mut it| it.accept(|| Box::new(resume))) else {
                 continue;
             };
             match &mut admission {
@@ -55,7 +59,7 @@ impl<S> Reactor<S> {
                 Admission::Placed(placer) => placer.place(self, accepted),
             }
         }
-        self.io.channels.end_accepting(token);
+        self.io.channels.listener(token).iter_mut().for_each(|it| it.end_turn());
         match self.io.listeners.get_mut(&token) {
             Some(listening) => listening.admission = Some(admission),
             None => self.drop_admission(Some(admission)),
@@ -67,7 +71,7 @@ impl<S> Reactor<S> {
         for (token, listening) in std::mem::take(&mut self.io.listeners) {
             match (self.io.channels.take_listener(token), listening.admission) {
                 (Some(acceptor), Some(Admission::Placed(placer)))
-                    if !self.io.channels.is_draining() =>
+                    if !self.io.channels.is_shutting_down() =>
                 {
                     self.move_to_live_loop((acceptor, placer));
                 }

@@ -8,6 +8,7 @@ mod handover;
 mod in_turn;
 mod listeners;
 mod placer;
+mod replies;
 mod timers;
 mod watchdog;
 
@@ -16,6 +17,7 @@ pub(crate) use handover::Successor;
 pub(crate) use in_turn::{InTurn, would_deadlock};
 pub(crate) use listeners::{Admission, Listening, LocalFactory};
 pub(crate) use placer::Placer;
+pub(crate) use replies::{Replies, ReplyKey, ReturnPath, Then};
 pub(crate) use timers::{Alarm, Timers};
 pub(crate) use watchdog::Watchdog;
 
@@ -98,6 +100,7 @@ impl<S> Reactor<S> {
         if !self.io.newcomers.is_empty() {
             self.install_new_handlers();
         }
+        self.io.channels.note_callback();
         let occupant = self.handlers.get_mut(token.index as usize)?.as_mut()?;
         let _running = self
             .activity
@@ -120,8 +123,34 @@ impl<S> Reactor<S> {
     ) -> Option<T> {
         self.call(token, |occupant, cx| match occupant {
             Occupant::Stream(handler) => callback(&mut **handler, &mut Context::new(cx, token)),
-            _ => panic!("the handler is a {}, which serves no stream", occupant.name()),
+            _ => unreachable!("a stream has a stream's handler"),
         })
+    }
+
+    /// Like `call_stream`, for a callback that continues output begun earlier. If it fails, that output
+    /// is incomplete, and must not end cleanly.
+    pub fn call_producer(
+        &mut self,
+        token: Token,
+        callback: impl FnOnce(&mut dyn Handler<S>, &mut Context<'_, S>) -> io::Result<()>,
+    ) {
+        self.call_stream(token, |handler, cx| {
+            callback(handler, cx).inspect_err(|_| cx.channels.cut_output(token))
+        });
+    }
+
+    /// Calls `on_closing` with the reason that the stream has lent for it.
+    pub fn announce_closing(&mut self, token: Token, reason: CloseReason) {
+        if self.io.channels.view(token).is_some_and(|view| view.is_lost()) {
+            self.io.replies.close_paths(token);
+        }
+        self.call_stream(token, |handler, cx| {
+            handler.on_closing(cx, &reason);
+            Ok(())
+        });
+        if let Some(mut stream) = self.io.channels.stream(token) {
+            stream.end_last_words(reason);
+        }
     }
 
     pub fn call_datagram(
@@ -145,6 +174,7 @@ impl<S> Reactor<S> {
         name: &'static str,
         work: impl FnOnce(&mut LoopContext<'_, S>) -> T,
     ) -> Option<T> {
+        self.io.channels.note_callback();
         let _running = self.activity.as_ref().map(|activity| activity.enter(name, None));
         let mut cx = LoopContext { state: &mut self.state, io: &mut self.io };
         catch(|| work(&mut cx)).map_err(|panic| self.io.report_panic(name, &panic)).ok()
@@ -164,6 +194,7 @@ impl<S> Reactor<S> {
     /// table, because a handover gives it another handler.
     pub fn dismiss(&mut self, token: Token, reason: CloseReason) {
         self.io.channels.record_close(token, &reason);
+        self.forget_replies(token);
         with_any_handler!(self, token, |handler, cx| {
             handler.on_close(cx, reason);
             Ok(())
@@ -187,7 +218,7 @@ impl<S> Reactor<S> {
     /// delivers `Dropped`, so that nobody waits for it for ever.
     pub fn clear(&mut self) {
         let io = &mut self.io;
-        let (deferred, answers) = (mem::take(&mut io.deferred), mem::take(&mut io.answers));
+        let (deferred, answers) = (mem::take(&mut io.deferred), io.replies.take_all());
         let (alarms, newcomers) = (io.timers.take_all(), mem::take(&mut io.newcomers));
         let handlers = mem::take(&mut self.handlers);
         self.discard_each(deferred);
@@ -232,7 +263,7 @@ impl<S> Io<S> {
 }
 
 impl<S: 'static> Occupant<S> {
-    fn name(&self) -> &'static str {
+    pub fn name(&self) -> &'static str {
         match self {
             Self::Stream(handler) => handler.name(),
             Self::Datagram(handler) => handler.name(),

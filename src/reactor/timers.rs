@@ -162,7 +162,9 @@ impl<S> Reactor<S> {
             Some(Alarm::ChannelOnce(node) | Alarm::ChannelEvery(node, _)) => {
                 let token = self.io.timers.of_channel[node.channel as usize].owner;
                 if self.io.channels.is_open(token) {
-                    with_any_handler!(self, token, |handler, cx| handler.on_timer(cx, id));
+                    with_any_handler!(self, token, |handler, cx| {
+                        handler.on_timer(cx, id).inspect_err(|_| cx.channels.cut_output(token))
+                    });
                 }
             }
             Some(Alarm::Once(task)) => drop(self.guard("a timer", task)),

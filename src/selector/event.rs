@@ -14,6 +14,27 @@ pub(crate) struct Token {
 pub(crate) struct Interest {
     pub read: bool,
     pub write: bool,
+    /// It matters only without `read`, which includes every way of ending.
+    pub end: EndInterest,
+}
+
+/// Which ways of ending are to be reported for a connection that is not being read.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum EndInterest {
+    #[default]
+    None,
+    Reset,
+    ResetOrFin,
+}
+
+impl Interest {
+    pub const READ: Self = Self::new(true, false);
+    pub const WRITE: Self = Self::new(false, true);
+
+    #[inline]
+    pub const fn new(read: bool, write: bool) -> Self {
+        Self { read, write, end: EndInterest::None }
+    }
 }
 
 /// A hint to try reading or writing. The result of that call is the truth.
@@ -24,6 +45,8 @@ pub(crate) struct Event {
     pub writable: bool,
     /// A hang-up, an error or urgent data, after which a short read no longer means "drained".
     pub exceptional: bool,
+    /// The peer has sent a FIN or a reset.
+    pub hung_up: bool,
 }
 
 /// How long a select may sleep.

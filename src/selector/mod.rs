@@ -14,7 +14,7 @@ use std::io;
 use rustix::fd::BorrowedFd;
 
 use self::batched::Batched;
-pub(crate) use self::event::{Event, Interest, Token, Wait};
+pub(crate) use self::event::{EndInterest, Event, Interest, Token, Wait};
 pub use self::kind::SelectorKind;
 #[cfg(unix)]
 use self::native::Native;

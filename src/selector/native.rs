@@ -147,5 +147,6 @@ fn from_mio(token: Token, ready: &mio::event::Event) -> Event {
         readable: exceptional || ready.is_readable(),
         writable: broken || ready.is_writable(),
         exceptional,
+        hung_up: ready.is_read_closed(),
     }
 }

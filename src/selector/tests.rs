@@ -10,9 +10,9 @@ use socket2::SockRef;
 
 use super::*;
 
-pub(super) const READ: Interest = Interest { read: true, write: false };
-const WRITE: Interest = Interest { read: false, write: true };
-const NONE: Interest = Interest { read: false, write: false };
+pub(super) const READ: Interest = Interest::READ;
+const WRITE: Interest = Interest::WRITE;
+const NONE: Interest = Interest::new(false, false);
 const TOKEN: Token = Token { index: 7, generation: u32::MAX };
 
 /// A wait that ends only if the test is failing.

@@ -40,7 +40,7 @@ impl Readiness {
     }
 
     pub(crate) fn input_ended(self) -> bool {
-        self.0.intersects(END_OF_INPUT)
+        self.0.intersects(END_OF_INPUT | PollFlags::HUP)
     }
 
     pub(crate) fn is_broken(self) -> bool {
@@ -70,9 +70,10 @@ pub(super) fn write_would_block(socket: &impl AsFd) -> io::Result<bool> {
 pub(crate) struct PollArray(Vec<PollFd<'static>>);
 
 impl PollArray {
-    pub(crate) fn push(&mut self, fd: RawFd, read: bool, write: bool) {
+    pub(crate) fn push(&mut self, fd: RawFd, read: bool, write: bool, fin: bool) {
         let mut wanted = PollFlags::empty();
-        wanted.set(INPUT | END_OF_INPUT, read);
+        wanted.set(INPUT, read);
+        wanted.set(END_OF_INPUT, read || fin);
         wanted.set(OUTPUT, write);
         // SAFETY: the descriptor is open now, and the borrow is only ever passed to `poll`. The
         // selector takes an entry out before it polls again if its owner has deregistered it.

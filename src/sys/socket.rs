@@ -16,6 +16,10 @@ const SEND_FLAGS: SendFlags = SendFlags::empty();
 /// or nothing, so a large send would escape the watermarks and hide a slow reader's progress.
 pub(crate) const MAX_SEND_BYTES: usize = if cfg!(windows) { 256 * 1024 } else { 1 << 30 };
 
+/// Whether `unacknowledged` has an answer on this system.
+pub(crate) const KNOWS_BACKLOG: bool =
+    cfg!(any(target_os = "linux", target_os = "freebsd", target_vendor = "apple"));
+
 /// Whether accepted sockets take the listener's nodelay, keepalive and buffer sizes.
 pub(crate) const ACCEPT_INHERITS_OPTIONS: bool = cfg!(target_os = "linux");
 
@@ -33,6 +37,12 @@ pub(crate) fn prepare(socket: &Socket) -> io::Result<()> {
     #[cfg(windows)]
     socket.set_no_inherit(true)?;
     socket.set_nonblocking(true)
+}
+
+/// Turns off a `SO_LINGER` that an earlier owner left on, with which a close would reset or block.
+pub(crate) fn stop_lingering(socket: &Socket) {
+    // It fails only on a connection that is already gone.
+    let _ = socket.set_linger(None);
 }
 
 pub(crate) fn accept(listener: &Socket) -> io::Result<(Socket, SockAddr)> {
@@ -84,6 +94,11 @@ pub(crate) fn peek(socket: &Socket) -> io::Result<usize> {
     Ok(rustix::net::recv(socket, &mut [0], RecvFlags::PEEK)?.0)
 }
 
+/// Bytes that have arrived and have not been read.
+pub(crate) fn unread(socket: &Socket) -> usize {
+    rustix::io::ioctl_fionread(socket).map_or(0, |count| count as usize)
+}
+
 #[inline]
 pub(crate) fn send(socket: &Socket, slices: &[IoSlice<'_>]) -> io::Result<usize> {
     match slices {
@@ -114,6 +129,13 @@ pub(crate) fn unacknowledged(socket: &Socket) -> Option<usize> {
 #[cfg(not(any(target_os = "linux", target_os = "freebsd", target_vendor = "apple")))]
 pub(crate) fn unacknowledged(_: &Socket) -> Option<usize> {
     None
+}
+
+/// A cautious guess at how much more a send would take. A part of the buffer goes to the kernel's
+/// own records.
+pub(crate) fn send_room(socket: &Socket) -> usize {
+    let size = socket.send_buffer_size().unwrap_or(0);
+    (size - size / 8).saturating_sub(unacknowledged(socket).unwrap_or(size))
 }
 
 /// Reads an option of `N` integers that neither socket2 nor rustix offers.

@@ -8,7 +8,8 @@ use std::fs::File;
 use std::mem::MaybeUninit;
 use std::{io, ptr};
 
-/// `None` if this file cannot be sent that way.
+/// `None` means that the caller should copy instead. That goes for every failure too, since only a
+/// separate read and send show whether the file or the socket is at fault.
 pub(crate) fn send_file(
     socket: &Socket,
     file: &File,
@@ -16,8 +17,9 @@ pub(crate) fn send_file(
     len: usize,
 ) -> Option<io::Result<usize>> {
     match without_sigpipe(len, || rustix::fs::sendfile(socket, file, Some(&mut offset), len)) {
-        Err(Errno::INVAL | Errno::NOSYS) => None,
-        result => Some(result.map_err(Into::into)),
+        Ok(count @ 1..) => Some(Ok(count)),
+        Err(Errno::AGAIN) => Some(Err(Errno::AGAIN.into())),
+        _ => None,
     }
 }
 

@@ -5,7 +5,7 @@ use crate::event_loop::EventLoop;
 use crate::handler::{ChannelId, Handler, LoopContext, LoopHandle};
 use crate::reactor::Occupant;
 use crate::timer::Nanos;
-use crate::transport::{MemoryWire, Wire};
+use crate::transport::{Link, MemoryWire};
 use std::time::{Duration, Instant};
 use std::{fmt, io, thread};
 
@@ -59,7 +59,7 @@ impl<S> Simulation<S> {
     /// Opens a channel as if it had been accepted, and settles.
     pub fn open(&mut self, handler: impl Handler<S>) -> Peer {
         let (io, wire) = (&mut self.event_loop.reactor.io, MemoryWire::default());
-        let token = io.channels.open_wire(Wire::Memory(wire.clone()));
+        let token = io.channels.open_link(Link::in_memory(wire.clone()));
         let id = io.seat(token, Occupant::Stream(Box::new(handler)));
         self.settle();
         Peer { id, wire }
@@ -182,7 +182,7 @@ impl Connect {
         let wire = MemoryWire::default();
         let channels = &mut simulation.event_loop.reactor.io.channels;
         wire.state().is_reset_by_loop = !channels.is_open(self.id.token);
-        channels.connected(self.id.token, Wire::Memory(wire.clone()));
+        channels.connected(self.id.token, Link::in_memory(wire.clone()));
         simulation.settle();
         Peer { id: self.id, wire }
     }

@@ -1,7 +1,8 @@
 //! A listening socket.
 
 use super::unix::SocketFile;
-use super::{Address, SocketHook, SocketOptions, Wire};
+use super::wire::Wire;
+use super::{Address, Link, SocketHook, SocketOptions};
 use crate::sys;
 use rustix::fd::{AsFd, BorrowedFd};
 use socket2::{Socket, Type};
@@ -68,6 +69,7 @@ impl Listener {
         }
         backlog.map_or(Ok(()), |backlog| listen(&socket, backlog))?;
         sys::socket::prepare(&socket)?;
+        sys::socket::stop_lingering(&socket);
         let address = Address::from_raw(&socket.local_addr()?);
         // Connections that are already waiting would not inherit options set now.
         Ok(Self { _file: None, socket, address, passes_options_on: false })
@@ -88,7 +90,7 @@ impl Listener {
     }
 
     /// The outer error is the listener's. The inner one concerns only that connection.
-    pub fn accept(&self, options: &SocketOptions) -> io::Result<io::Result<(Wire, Address)>> {
+    pub fn accept(&self, options: &SocketOptions) -> io::Result<io::Result<(Link, Address)>> {
         let (socket, peer) = match sys::socket::accept(&self.socket) {
             Err(error) if sys::socket::is_reset(&error) => return Ok(Err(error)),
             result => result?,
@@ -98,7 +100,7 @@ impl Listener {
             true => options.run_hook(&socket),
             false => options.apply(&socket, is_tcp),
         };
-        Ok(applied.map(|()| (Wire::new(socket, is_tcp), Address::from_raw(&peer))))
+        Ok(applied.map(|()| (Link::new(Wire::new(socket, is_tcp)), Address::from_raw(&peer))))
     }
 }
 

@@ -72,7 +72,12 @@ impl MemoryWire {
     }
 
     pub(super) fn check(&self) -> io::Result<()> {
-        self.state().report_reset()
+        let mut state = self.state();
+        // As on Linux, a reset that follows the peer's FIN has an error of its own.
+        state.report_reset().map_err(|error| match state.is_finished_by_peer {
+            true => io::ErrorKind::BrokenPipe.into(),
+            false => error,
+        })
     }
 }
 

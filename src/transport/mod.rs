@@ -6,6 +6,8 @@ mod listener;
 mod memory;
 mod options;
 #[cfg(feature = "tls")]
+mod records;
+#[cfg(feature = "tls")]
 mod tls;
 mod unix;
 mod wire;
@@ -16,4 +18,3 @@ pub(crate) use link::{End, Link, Received};
 pub(crate) use listener::{BindOptions, Listener};
 pub(crate) use memory::{MemoryState, MemoryWire, Scripted};
 pub(crate) use options::{SocketHook, SocketOptions};
-pub(crate) use wire::Wire;

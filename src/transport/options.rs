@@ -5,6 +5,10 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+/// After the silence, a peer that has vanished is given up in a minute: six probes, 10 s apart.
+const KEEPALIVE_PROBES: TcpKeepalive =
+    TcpKeepalive::new().with_interval(Duration::from_secs(10)).with_retries(6);
+
 pub(crate) type SocketHook = Arc<dyn Fn(&Socket) -> io::Result<()> + Send + Sync>;
 
 #[derive(Clone)]
@@ -18,7 +22,8 @@ pub(crate) struct SocketOptions {
 
 impl Default for SocketOptions {
     fn default() -> Self {
-        Self { nodelay: true, keepalive: None, send_buffer: None, receive_buffer: None, hook: None }
+        let keepalive = Some(Duration::from_secs(60));
+        Self { nodelay: true, keepalive, send_buffer: None, receive_buffer: None, hook: None }
     }
 }
 
@@ -36,7 +41,7 @@ impl SocketOptions {
         if let Some(idle) = self.keepalive.filter(|_| is_tcp) {
             // Linux takes whole seconds, and refuses any outside this range.
             let idle = idle.clamp(Duration::from_secs(1), Duration::from_secs(32_767));
-            socket.set_tcp_keepalive(&TcpKeepalive::new().with_time(idle))?;
+            socket.set_tcp_keepalive(&KEEPALIVE_PROBES.with_time(idle))?;
         }
         // socket2 casts a size to `int` unchecked.
         let fitted = |size: usize| size.min(i32::MAX as usize);

@@ -2,13 +2,12 @@
 
 use super::{Address, MemoryWire, SocketOptions};
 use crate::sys::{self, credentials::Credentials};
-use rustix::fd::{AsFd, BorrowedFd};
 use socket2::{Socket, Type};
 use std::io::{self, IoSlice};
 use std::net::Shutdown;
 use std::time::Duration;
 
-pub(crate) enum Wire {
+pub(super) enum Wire {
     /// An outbound channel that is still connecting.
     Absent,
     Tcp(Socket),
@@ -27,11 +26,14 @@ impl Wire {
         }
         let is_tcp = socket.local_addr()?.as_socket().is_some();
         sys::socket::prepare(&socket)?;
+        if is_tcp {
+            sys::socket::stop_lingering(&socket);
+        }
         options.apply(&socket, is_tcp)?;
         Ok(Self::new(socket, is_tcp))
     }
 
-    /// Starts connecting, and says whether that finished at once.
+    /// Starts connecting, and returns whether that finished at once.
     pub fn connect(address: &Address, options: &SocketOptions) -> io::Result<(Self, bool)> {
         let raw = address.to_raw()?;
         let socket = sys::socket::open(raw.domain(), Type::STREAM)?;
@@ -64,11 +66,6 @@ impl Wire {
             Self::Tcp(socket) | Self::Unix(socket) => Some(socket),
             Self::Absent | Self::Memory(_) => None,
         }
-    }
-
-    #[inline]
-    pub fn fd(&self) -> Option<BorrowedFd<'_>> {
-        self.socket().map(AsFd::as_fd)
     }
 
     #[inline]
@@ -133,7 +130,14 @@ impl Wire {
 
     /// Bytes sent that the peer has not taken, where the system says.
     pub fn unacknowledged(&self) -> Option<usize> {
-        self.socket().and_then(sys::socket::unacknowledged)
+        self.socket().map_or(Some(0), sys::socket::unacknowledged)
+    }
+
+    pub fn unread(&self) -> usize {
+        match self {
+            Self::Memory(memory) => memory.state().to_loop.len(),
+            _ => self.socket().map_or(0, sys::socket::unread),
+        }
     }
 
     pub fn peer_address(&self) -> io::Result<Address> {

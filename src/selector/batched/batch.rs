@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use rustix::fd::{AsRawFd, RawFd};
 
-use crate::selector::{Event, Interest, Token, Waker};
+use crate::selector::{EndInterest, Event, Interest, Token, Waker};
 use crate::sys::poll::{PollArray, Readiness};
 
 /// A registration, as it travels between batches.
@@ -27,6 +27,7 @@ impl Socket {
             readable: exceptional || readiness.has_input(),
             writable: readiness.is_broken() || readiness.has_room(),
             exceptional,
+            hung_up: readiness.input_ended(),
         }
     }
 }
@@ -42,7 +43,7 @@ pub(super) struct Batch {
 impl Batch {
     pub(super) fn new(waker: Waker) -> Self {
         let mut array = PollArray::default();
-        array.push(waker.fd().as_raw_fd(), true, false);
+        array.push(waker.fd().as_raw_fd(), true, false, false);
         Self { array, sockets: Vec::new(), positions: HashMap::new(), waker }
     }
 
@@ -53,7 +54,8 @@ impl Batch {
     pub(super) fn insert(&mut self, socket: Socket) {
         let previous = self.positions.insert(socket.token, self.sockets.len());
         debug_assert!(previous.is_none(), "{:?} is in the batch twice", socket.token);
-        self.array.push(socket.fd, socket.interest.read, socket.interest.write);
+        let Interest { read, write, end } = socket.interest;
+        self.array.push(socket.fd, read, write, end == EndInterest::ResetOrFin);
         self.sockets.push(socket);
     }
 

@@ -175,7 +175,7 @@ impl Batched {
 
     /// A socket with no interest is in no array, since a poll reports a hang-up regardless.
     fn watch(&mut self, fd: BorrowedFd<'_>, token: Token, interest: Interest) {
-        if interest.read || interest.write {
+        if interest != Interest::default() {
             let fd = fd.as_raw_fd();
             self.active.insert(Socket { fd, token, interest, active_at: self.selects });
         }

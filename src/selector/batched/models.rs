@@ -71,8 +71,13 @@ impl Watchlist for Sockets {
     fn wait(&mut self, reports: &mut Vec<Report>) -> io::Result<()> {
         let ready = self.1.poll(&self.0)?;
         for socket in self.0.extract_if(.., |socket| ready.contains(&socket.token.index)) {
-            let event =
-                Event { token: socket.token, readable: true, writable: false, exceptional: false };
+            let event = Event {
+                token: socket.token,
+                readable: true,
+                writable: false,
+                exceptional: false,
+                hung_up: false,
+            };
             reports.push(Report { socket, event });
         }
         Ok(())
@@ -98,7 +103,7 @@ impl Rig {
             let helper = thread::spawn(move || shared.serve(&mut Sockets(Vec::new(), kernel)));
             let rig = Self { exchange, helper_side, loop_side, helper };
             for index in 0..sockets {
-                let interest = Interest { read: true, write: false };
+                let interest = Interest::READ;
                 rig.exchange.insert(Socket { fd: 0, token: token(index), interest, active_at: 0 });
             }
             rig.exchange.resume();

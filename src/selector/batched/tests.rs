@@ -138,7 +138,7 @@ fn step() -> impl Strategy<Value = Step> {
     let index = || 0..24u32;
     let interest = || {
         (prop::bool::weighted(0.8), prop::bool::weighted(0.15))
-            .prop_map(|(read, write)| Interest { read, write })
+            .prop_map(|(read, write)| Interest::new(read, write))
     };
     prop_oneof![
         3 => (index(), interest()).prop_map(|(index, interest)| Step::Open(index, interest)),

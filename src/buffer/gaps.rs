@@ -1,0 +1,113 @@
+//! Places kept in a stream's output for writes that come later, and the output behind each.
+//!
+//! ```text
+//! front output | gap | output | gap | output | last gap | output
+//!                 ^ filling the first gap releases what follows it to the front
+//! ```
+//!
+//! It is a linked list, because whoever fills a gap may keep further places in the middle.
+
+use super::Output;
+use slab::Slab;
+
+#[derive(Default)]
+pub(crate) struct Gaps {
+    gaps: Slab<Gap>,
+    last: Option<usize>,
+    /// The gap that is being filled. Writes go just before it.
+    pub filling: Option<usize>,
+    /// While no gap is being filled, writes go just before this one, and not to the end.
+    pub barrier: Option<usize>,
+    /// The lengths of the outputs behind the gaps, added up.
+    bytes: u64,
+    /// Their footprints, added up.
+    footprint: usize,
+}
+
+struct Gap {
+    previous: Option<usize>,
+    next: Option<usize>,
+    is_filled: bool,
+    after: Output,
+    /// The footprint of `after` that the total includes. A write that panics leaves it out of date.
+    counted: usize,
+}
+
+impl Gaps {
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.gaps.is_empty()
+    }
+
+    /// The output that waits behind the gaps.
+    #[inline]
+    pub fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
+    /// The heap that it holds, apart from shared bytes.
+    #[inline]
+    pub fn footprint(&self) -> usize {
+        self.footprint + self.gaps.capacity() * size_of::<Gap>()
+    }
+
+    pub fn outputs(&self) -> impl Iterator<Item = &Output> {
+        self.gaps.iter().map(|(_, gap)| &gap.after)
+    }
+
+    /// Gives `push` the output that a write goes to now. Both return the length that was added.
+    #[inline]
+    pub fn push(&mut self, front: &mut Output, push: impl FnOnce(&mut Output) -> u64) -> u64 {
+        let mut gap = self.before_cursor().map(|key| &mut self.gaps[key]);
+        let output = gap.as_mut().map_or(front, |gap| &mut gap.after);
+        let added = push(output);
+        output.seal_full_tail();
+        if let Some(gap) = gap {
+            self.bytes += added;
+            self.footprint -= std::mem::replace(&mut gap.counted, gap.after.footprint());
+            self.footprint += gap.counted;
+        }
+        added
+    }
+
+    /// Opens a gap where a write would go, and returns its key.
+    pub fn keep_place(&mut self) -> usize {
+        let (previous, next) = (self.before_cursor(), self.filling.or(self.barrier));
+        let gap = Gap { previous, next, is_filled: false, after: Output::default(), counted: 0 };
+        let key = self.gaps.insert(gap);
+        self.link(previous, Some(key));
+        self.link(Some(key), next);
+        key
+    }
+
+    /// Closes gap `key`, and releases to `front` the output that nothing else holds up.
+    pub fn close(&mut self, key: usize, front: &mut Output) {
+        self.gaps[key].is_filled = true;
+        // A closed gap keeps its output until it is first, so that no byte is moved twice.
+        let is_spent =
+            |gap: &Gap| gap.is_filled && (gap.previous.is_none() || gap.after.is_empty());
+        let mut next = Some(key);
+        while let Some(key) = next.filter(|&key| is_spent(&self.gaps[key])) {
+            let mut gap = self.gaps.remove(key);
+            self.bytes -= front.append(&mut gap.after);
+            self.footprint -= gap.counted;
+            self.link(gap.previous, gap.next);
+            next = gap.next;
+        }
+    }
+
+    #[inline]
+    fn before_cursor(&self) -> Option<usize> {
+        self.filling.or(self.barrier).map_or(self.last, |key| self.gaps[key].previous)
+    }
+
+    fn link(&mut self, previous: Option<usize>, next: Option<usize>) {
+        if let Some(key) = previous {
+            self.gaps[key].next = next;
+        }
+        match next {
+            Some(key) => self.gaps[key].previous = previous,
+            None => self.last = previous,
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! Replies that a stream owes, and the places kept for them in its output.
+
+use super::Active;
+
+#[derive(Clone, Copy)]
+pub(crate) struct OwedReply {
+    /// The key of the gap that is kept for an ordered one.
+    gap: Option<usize>,
+    /// It was asked for before back-pressure set in, so the output cap does not count it.
+    is_spared: bool,
+}
+
+impl Active<'_> {
+    /// `None` once the handler is past hearing an answer.
+    pub fn owe(&mut self, is_ordered: bool) -> Option<OwedReply> {
+        if self.state().is_past_asking() {
+            return None;
+        }
+        let gap = (is_ordered && self.state().can_write()).then(|| self.keep_place());
+        *self.stream.extra().owed_replies.get_or_insert(0) += 1;
+        self.recount_replies();
+        self.mark_dirty();
+        Some(OwedReply { gap, is_spared: self.invites_output() || self.state().is_spared() })
+    }
+
+    /// Opens a gap in the output where a write would go, and returns its key.
+    pub(super) fn keep_place(&mut self) -> usize {
+        self.stream.queue.get_or_insert_with(|| self.common.spares.lend()).gaps.keep_place()
+    }
+
+    /// Until `end_answer`, writes are the reply's.
+    pub fn begin_answer(&mut self, reply: OwedReply) {
+        *self.stream.extra().owed_replies.get_or_insert(1) -= 1;
+        self.recount_replies();
+        self.note_progress();
+        self.stream.state.begin_answer();
+        if reply.is_spared {
+            self.stream.state.spare_answer();
+        }
+        if let Some(queue) = &mut self.stream.queue {
+            queue.gaps.filling = reply.gap;
+        }
+    }
+
+    pub fn end_answer(&mut self) {
+        self.stream.state.end_answer();
+        if let Some(queue) = &mut self.stream.queue
+            && let Some(gap) = queue.gaps.filling.take()
+        {
+            queue.gaps.close(gap, &mut queue.front);
+            if self.state().is_unwritable() {
+                self.update_auto_pause();
+            }
+        }
+        self.mark_dirty();
+    }
+
+    pub(super) fn recount_replies(&mut self) {
+        let owed = self.stream.extra.as_ref().and_then(|extra| extra.owed_replies).unwrap_or(0);
+        let most = self.settings().max_owed_replies;
+        self.stream.state.set_owed(owed, most);
+    }
+}
