@@ -1,5 +1,8 @@
 //! An HTTP/1.1 server with keep-alive and pipelining. `/` says hello, and `/file` is a file.
-//! Usage: `http [ADDR] [--file PATH] [--cert PEM --key PEM]`.
+//! Usage: `http [ADDR] [--file PATH [--immutable]] [--cert PEM --key PEM]`.
+//!
+//! `--immutable` promises that the file is never changed in place, so that its pages can be lent to
+//! the kernel and need not be copied.
 
 #[path = "../common/mod.rs"]
 mod common;
@@ -13,15 +16,17 @@ use loopwright::{Builder, Listen};
 use std::path::{Path, PathBuf};
 use std::{process::ExitCode, sync::Arc};
 
-const USAGE: &str = "usage: http [ADDR] [--file PATH] [--cert PEM --key PEM]";
+const USAGE: &str = "usage: http [ADDR] [--file PATH [--immutable]] [--cert PEM --key PEM]";
 
 fn main() -> ExitCode {
     common::main(|mut arguments| {
         let (mut address, mut file, mut cert, mut key) = (None, None, None, None);
+        let mut is_immutable = false;
         while let Some(argument) = arguments.next()? {
             match argument {
                 Value(value) if address.is_none() => address = Some(value.string()?),
                 Long("file") => file = Some(PathBuf::from(arguments.value()?)),
+                Long("immutable") => is_immutable = true,
                 Long("cert") => cert = Some(PathBuf::from(arguments.value()?)),
                 Long("key") => key = Some(PathBuf::from(arguments.value()?)),
                 _ => return Err(format!("{}; {USAGE}", argument.unexpected()).into()),
@@ -37,7 +42,7 @@ fn main() -> ExitCode {
             _ => return Err("--cert and --key go together".into()),
         };
         let mut event_loop =
-            Builder::new().settings(site::settings()).build(site::Site { file })?;
+            Builder::new().settings(site::settings()).build(site::Site { file, is_immutable })?;
         println!("listening on {}", event_loop.listen(listen, |_peer| site::connection())?);
         Ok(event_loop.run()?)
     })

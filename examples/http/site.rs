@@ -8,6 +8,7 @@ use std::{fs::File, io, path::PathBuf, time::Duration};
 /// The loop's state.
 pub struct Site {
     pub file: Option<PathBuf>,
+    pub is_immutable: bool,
 }
 
 pub fn settings() -> Settings {
@@ -123,7 +124,10 @@ impl Answer {
         let len = metadata.is_file().then_some(metadata.len()).ok_or(io::ErrorKind::NotFound)?;
         if self.head(cx, "200 OK", KIND, len) {
             // If the file shrinks meanwhile, the loop resets the connection.
-            cx.write_file(file, 0..len);
+            match cx.state().is_immutable {
+                true => cx.lend_file(file, 0..len),
+                false => cx.write_file(file, 0..len),
+            };
         }
         Ok(())
     }

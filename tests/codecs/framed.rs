@@ -122,10 +122,9 @@ fn replies_and_queued_calls_reach_the_handler_inside_even_through_a_box() {
         script.events.push("call");
         Ok(())
     });
-    simulation.allow_panics();
-    simulation.context().with_handler(peer.id(), |_: &mut Echo, _| Ok(()));
+    simulation.context().with_handler(peer.id(), |_: &mut Echo, _| panic!("reached"));
     simulation.settle();
-    assert_eq!(events.take(), ["ask", "answer", "call", "close panicked"]);
+    assert_eq!(events.take(), ["ask", "answer", "call"]);
 }
 
 /// Reads a digit, and then a frame of that length.

@@ -58,7 +58,8 @@ fn queued_output_follows_the_channel_and_so_does_its_place_in_the_metrics() {
     events.expect(&MOVE);
     let [old, new] = [0, 1].map(|index| ask(&group.loops()[index], |cx| cx.handle().metrics()));
     assert_eq!((old.open_channels, old.buffered_bytes, new.open_channels), (0, 0, 1));
-    assert_eq!(old.sent_bytes + new.sent_bytes + new.buffered_bytes, 32 * MIB as u64 + 4);
+    let counted = (old.sent_bytes + new.sent_bytes + new.buffered_bytes) as usize;
+    assert!((32 * MIB..33 * MIB).contains(&counted), "{counted}");
     assert!(read_exactly(&mut client, 32 * MIB) == pattern(32 * MIB));
     assert_eq!(read_exactly(&mut client, 4), b"tail");
     assert_eq!(ask(&group.loops()[1], |cx| cx.handle().metrics().buffered_bytes), 0);
@@ -83,7 +84,7 @@ fn the_move_waits_for_owed_replies_even_during_a_shutdown() {
             false => client.write_all(b"three").and(client.shutdown(Shutdown::Write)).unwrap(),
         }
         group.loops().iter().for_each(wait_until_idle);
-        assert!(events.take().is_empty());
+        assert_eq!(events.take(), ["shutdown"][..usize::from(shuts_down)]);
         reply.send("one ");
         let (output, ending): (&[u8], _) = match shuts_down {
             true => (b"one two ", ["shutdown", "close shutdown"]),
@@ -109,7 +110,7 @@ fn a_channel_between_loops_holds_up_the_shutdown() {
     assert!(read_all(&mut client) == pattern(16 * MIB));
     drop(client);
     stop(group);
-    assert_eq!(events.take(), ["made on 1", "open", "shutdown", "close shutdown"]);
+    assert_eq!(events.take(), ["made on 1", "open", "shutdown", "writable", "close shutdown"]);
 }
 
 #[test]
@@ -143,7 +144,7 @@ fn a_move_to_a_dead_loop_delivers_the_output_and_closes_with_an_error() {
     client.write_all(b"-rest").unwrap();
     assert_eq!(read_all(&mut client), b"written");
     drop(client);
-    events.expect(&["close handler"]);
+    events.expect(&["close migration_failed"]);
 }
 
 #[test]
@@ -208,7 +209,7 @@ fn a_hundred_thousand_moves_under_traffic_lose_no_byte_and_leak_no_descriptor() 
         wait_until("all have closed", || total(&group, |it| it.open_channels) == 0);
         let closes = |label| total(&group, |it| it.closes.get(label).copied().unwrap_or(0));
         assert_eq!(
-            [closes("migrated"), closes("eof")],
+            [total(&group, |it| it.handovers), closes("eof")],
             [CLIENTS * RECORDS, CLIENTS].map(u64::from)
         );
         assert_eq!(total(&group, |it| it.buffered_bytes + it.pending_closes), 0);

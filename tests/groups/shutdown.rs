@@ -49,7 +49,8 @@ fn accepting_ends_and_owed_replies_and_output_finish() {
         assert!(read_all(&mut slow) == pattern(16 * MIB));
         drop((waiting, slow));
         stop(group);
-        assert_eq!([events.take(), downloads.take()], [["close shutdown"]; 2]);
+        assert_eq!(events.take(), ["close shutdown"]);
+        assert_eq!(downloads.take(), ["writable", "close shutdown"]);
     });
 }
 

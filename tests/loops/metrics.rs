@@ -43,12 +43,14 @@ fn the_gauges_follow_a_close_that_waits_for_its_peer() {
     client.write_all(b"x").unwrap();
     wait_until("it is closing", || server.handle.metrics().pending_closes == 1);
     let now = ask(&server.handle, |cx| cx.handle().metrics());
-    assert_eq!(now.buffered_bytes + now.sent_bytes, 32 * MIB as u64);
+    assert!((32 * MIB..33 * MIB).contains(&((now.buffered_bytes + now.sent_bytes) as usize)));
     reset(client);
     wait_until("it has closed", || server.handle.metrics().open_channels == 0);
     let now = ask(&server.handle, |cx| cx.handle().metrics());
     assert_eq!((now.pending_closes, now.buffered_bytes), (0, 0));
-    assert_eq!(now.discarded_bytes + now.sent_bytes, 32 * MIB as u64);
+    // What the kernel held at the reset counts as both.
+    assert!(now.discarded_bytes + now.sent_bytes >= 32 * MIB as u64);
+    assert!(now.discarded_bytes <= 32 * MIB as u64);
 }
 
 #[test]

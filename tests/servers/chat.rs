@@ -135,7 +135,7 @@ fn a_backlog_is_shared_among_the_members_and_not_copied() {
     }
     let metrics = group.route("room").metrics();
     assert!(metrics.sent_bytes < 5 * 100 * line.len() as u64, "nothing is queued");
-    assert!(metrics.buffered_bytes < MIB as u64);
+    assert!(metrics.buffered_bytes < 101 * line.len() as u64, "a line is held more than once");
     group.shutdown(std::time::Duration::ZERO);
 }
 

@@ -63,20 +63,18 @@ fn with_handler_is_queued_and_sees_through_boxes() {
 }
 
 #[test]
-fn a_wrong_handler_type_resets_the_channel_and_names_both_types() {
+fn a_reply_that_names_the_wrong_handler_resets_its_own_channel_and_names_both_types() {
     let mut room = room();
-    let peers = [room.open(Member("one")), room.open(Member("two"))];
-    room.context().with_handler(peers[0].id(), |_: &mut Echo, _| Ok(()));
-    room.context().with_handler(peers[1].id(), |_: &mut Member, cx| {
+    let peer = room.open(Member("one"));
+    room.context().with_handler(peer.id(), |_: &mut Member, cx| {
         cx.reply(|_: &mut Echo, _, _| Ok(())).send(());
         Ok(())
     });
     room.allow_panics();
     room.settle();
-    for (peer, farewell) in peers.iter().zip([0, 1].map(|at| room.state().farewells[at].clone())) {
-        assert!(peer.saw_reset() && farewell.contains("Member, not a"), "{farewell}");
-        assert!(farewell.ends_with("Echo"), "{farewell}");
-    }
+    let farewell = &room.state().farewells[0];
+    assert!(peer.saw_reset() && farewell.contains("Member, not a"), "{farewell}");
+    assert!(farewell.ends_with("Echo"), "{farewell}");
 }
 
 #[test]

@@ -40,10 +40,10 @@ fn by_default_an_idle_channel_is_closed() {
     for kind in [Idle::Read, Idle::Write, Idle::Both] {
         let mut it =
             Simulated::with(Settings::default().idle_timeout(kind, seconds(9)), Probe::new);
-        assert_eq!(it.at(seconds(9)), [format!("idle {kind:?}")]);
-        assert!(it.peer.saw_eof());
-        it.peer.shutdown_write();
-        it.expect_cut("idle_timeout");
+        assert_eq!(it.at(seconds(9)), [format!("idle {kind:?}"), "close idle_timeout".into()]);
+        assert!(it.peer.saw_eof() && !it.peer.saw_reset());
+        let lines = Log::capture().take_own();
+        assert!(matches!(&lines[..], [line] if line.contains("idle_timeout")), "{lines:?}");
     }
 }
 

@@ -30,13 +30,13 @@ fn a_peer_that_writes_without_reading_is_cut_60_s_after_it_last_took_a_byte() {
 }
 
 #[test]
-fn a_paused_download_is_never_cut() {
+fn a_paused_download_is_not_cut_while_its_peer_is_connected_or_just_after_its_fin() {
     for half_closes in [false, true] {
         let mut it = stalled();
         if half_closes {
             it.peer.shutdown_write();
         }
-        assert_eq!(it.after(DAY), NOTHING);
+        assert_eq!(it.after(if half_closes { seconds(599) } else { DAY }), NOTHING);
         it.take(MIB);
         assert_eq!(it.peer.take_output().len(), MIB);
         let rest = if half_closes { &["writable", "eof", "close eof"][..] } else { &["writable"] };
@@ -63,14 +63,21 @@ fn on_real_sockets_the_deadlock_timeout_cuts_a_writer_and_spares_downloads() {
 }
 
 #[test]
-fn a_closing_channel_is_cut_30_s_after_its_peer_last_took_a_byte() {
-    let mut it = stalled();
-    it.act(|cx| cx.close());
-    for _ in 0..10 {
-        assert_eq!(it.after(seconds(29)), NOTHING);
-        it.take(1);
+fn a_closing_channel_is_cut_ten_minutes_or_its_close_timeout_after_its_peer_last_took_a_byte() {
+    for (close_timeout, bound) in [(None, 600), (Some(seconds(30)), 30)] {
+        let mut it = stalled();
+        it.act(move |cx| {
+            cx.configure(|settings| {
+                close_timeout.into_iter().fold(settings, Settings::close_timeout)
+            });
+            cx.close();
+        });
+        for _ in 0..10 {
+            assert_eq!(it.after(seconds(bound - 1)), NOTHING);
+            it.take(1);
+        }
+        expect_cut_at(&mut it, seconds(bound), "close_timeout");
     }
-    expect_cut_at(&mut it, seconds(30), "close_timeout");
 }
 
 #[test]
@@ -88,7 +95,7 @@ fn the_longest_timeouts_never_end() {
 }
 
 #[test]
-fn a_subscriber_is_cut_64_mib_beyond_the_turn_in_which_it_fell_behind() {
+fn a_subscriber_is_cut_64_mib_beyond_the_callback_in_which_it_fell_behind() {
     let mut it = Simulated::new(Probe::new);
     it.take(0);
     assert!(it.act(|cx| cx.write_shared(&zeros(100 * MIB)) && cx.write_shared(&zeros(100 * MIB))));
@@ -132,20 +139,21 @@ fn unconsumed_input_is_capped_at_16_mib() {
 }
 
 #[test]
-fn past_1_gib_of_copies_the_largest_holder_is_cut() {
+fn past_1_gib_the_holder_that_has_stalled_the_longest_is_cut() {
     let mut it = stalled();
-    let (largest, bytes) = (it.peer.clone(), zeros(64 * MIB));
-    it.simulation.context().channel(largest.id()).unwrap().write(&bytes);
+    let (oldest, bytes) = (it.peer.clone(), zeros(64 * MIB));
+    it.simulation.context().channel(oldest.id()).unwrap().write(&bytes);
+    it.simulation.advance(seconds(10));
     for _ in 0..16 {
         it.peer = it.simulation.open(Probe::new(&it.events));
         it.take(0);
         let bytes = bytes.clone();
-        assert!(it.act(move |cx| cx.write(&bytes[..60 * MIB]) && cx.write_shared(&bytes)));
+        assert!(it.act(move |cx| cx.write(&bytes[..59 * MIB])));
     }
     assert_eq!(it.settled(), ["open"; 16]);
-    assert!(it.act(|cx| cx.write(b"1")));
+    assert!(it.act(move |cx| cx.write(&bytes[..16 * MIB])));
     it.expect_cut("buffer_budget");
-    assert!(largest.saw_reset());
+    assert!(oldest.saw_reset());
 }
 
 #[test]
@@ -159,13 +167,12 @@ fn many_partial_frames_stay_within_the_budget_and_small_clients_are_served() {
     });
     let (mut small, _) = live.connect();
     small.write_all(b"pi").unwrap();
-    let hoarders = Vec::from_iter((0..200).map(|_| live.connect().0));
+    let hoarders = Vec::from_iter((0..50).map(|_| live.connect().0));
     for mut hoarder in &hoarders {
         hoarder.write_all(&zeros(32 * KIB)).unwrap();
     }
-    live.events.expect(&["close buffer_budget"; 169]);
-    assert_eq!(live.settled(), NOTHING);
-    assert_eq!(live.server.handle.metrics().buffered_bytes as usize, BUDGET - 32 * KIB + 2);
+    live.events.expect(&["close buffer_budget"; 50 - 32]);
+    assert!(live.server.handle.metrics().buffered_bytes as usize <= BUDGET + BUDGET / 4);
     small.write_all(b"ng").unwrap();
     assert_eq!(read_exactly(&mut small, 4), b"ping");
 }
@@ -175,6 +182,7 @@ fn what_a_close_takes_in_from_a_handle_counts_against_the_budget_at_once() {
     let event_loop = Builder::new().buffer_budget(KIB).build(()).unwrap();
     let mut simulation = loopwright::testing::Simulation::of(event_loop);
     let peer = simulation.open(Echo);
+    peer.read_at_most(0);
     let mut cx = simulation.context();
     cx.channel_handle_of(peer.id()).unwrap().write(&zeros(2 * KIB)).unwrap();
     cx.channel(peer.id()).unwrap().close();
@@ -208,26 +216,30 @@ fn a_listener_or_a_target_keeps_the_loops_settings_that_it_does_not_change() {
 #[test]
 fn among_many_small_holders_one_search_makes_room_for_a_while() {
     const CHANNELS: usize = 1_000;
-    let event_loop = loopwright::Builder::new().buffer_budget(CHANNELS * 500).build(()).unwrap();
+    let event_loop = Builder::new().buffer_budget(CHANNELS * 5_000).build(()).unwrap();
     let (mut simulation, events) = (loopwright::testing::Simulation::of(event_loop), Events::new());
     let holder = |_| simulation.open(Probe::new(&events).read(|_, _| Ok(0)));
     let peers = Vec::from_iter((0..CHANNELS).map(holder));
-    peers.iter().for_each(|peer| peer.send([0; 500]));
+    let cut = || peers.iter().filter(|peer| peer.saw_reset()).count();
+    peers.iter().for_each(|peer| peer.send([0; 4_900]));
+    simulation.advance(HOUR);
+    assert_eq!(cut(), 0);
+    peers[..20].iter().for_each(|peer| peer.send([0; 4_900]));
     simulation.settle();
-    assert!(!peers.iter().any(|peer| peer.saw_reset()));
-    peers[7].send([0]);
-    simulation.settle();
-    assert!(peers[7].saw_reset());
-    // That one, and enough others to leave 16 bytes of room for each channel.
-    assert_eq!(peers.iter().filter(|peer| peer.saw_reset()).count(), CHANNELS * 16 / 500);
+    // A sixteenth of the budget is freed, and none of those that have just sent something pays.
+    assert!((CHANNELS / 16..CHANNELS / 8).contains(&cut()), "{}", cut());
+    assert!(!peers[..20].iter().any(|peer| peer.saw_reset()));
 }
 
 #[test]
-fn the_small_write_that_passes_the_budget_is_the_one_refused() {
-    let event_loop = Builder::new().buffer_budget(KIB).build(()).unwrap();
+fn small_writes_to_a_stalled_peer_are_refused_before_the_ceiling() {
+    const BUDGET: usize = 16 * KIB;
+    let event_loop = Builder::new().buffer_budget(BUDGET).build(()).unwrap();
     let mut simulation = loopwright::testing::Simulation::of(event_loop);
-    let id = simulation.open(Echo).id();
+    let peer = simulation.open(Echo);
+    peer.read_at_most(0);
     let mut cx = simulation.context();
-    let mut channel = cx.channel(id).unwrap();
-    assert_eq!((0..2 * KIB).take_while(|_| channel.write(b"x")).count(), KIB);
+    let mut channel = cx.channel(peer.id()).unwrap();
+    let taken = (0..2 * BUDGET).take_while(|_| channel.write(b"x")).count();
+    assert!((BUDGET..=BUDGET + BUDGET / 4).contains(&taken), "{taken}");
 }

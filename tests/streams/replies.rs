@@ -43,7 +43,7 @@ fn ordered_replies_keep_their_places_among_plain_writes_and_before_a_close() {
             cx.write(&[b'.'; 20_000]);
             cx.close();
         });
-        assert_eq!(it.after(seconds(3600)), NOTHING);
+        assert_eq!(it.after(seconds(599)), NOTHING);
         assert_eq!(it.output(), "<");
         answer(&mut it, replies, order);
         assert_eq!(it.output(), format!("0,1,2>{}", ".".repeat(20_000)));

@@ -50,18 +50,16 @@ fn the_loop_is_idle_after_many_resets_of_which_some_hit_paused_channels() {
         let live = Live::new(Probe::new);
         let (clients, ids): (Vec<_>, Vec<_>) = (0..500).map(|_| live.connect()).unzip();
         ids[..250].iter().for_each(|&id| live.act(id, |cx| cx.pause_reading()));
-        let expect_resets_down_to = |open| {
-            wait_until("they have closed", || live.server.handle.metrics().open_channels <= open);
-            let events = live.settled();
-            assert!(events == ["close reset"; 250] || !system_reports_resets(), "{events:?}");
-        };
         clients.into_iter().for_each(reset);
-        expect_resets_down_to(250);
-        let resume = live.server.handle.execute(move |cx| {
-            ids.iter().for_each(|&id| _ = cx.channel(id).map(|mut it| it.resume_reading()));
-        });
-        resume.unwrap();
-        expect_resets_down_to(0);
+        if !system_reports_resets() {
+            let resume = live.server.handle.execute(move |cx| {
+                ids.iter().for_each(|&id| _ = cx.channel(id).map(|mut it| it.resume_reading()));
+            });
+            resume.unwrap();
+        }
+        wait_until("they have closed", || live.server.handle.metrics().open_channels == 0);
+        let events = live.settled();
+        assert!(events == ["close reset"; 500] || !system_reports_resets(), "{events:?}");
         assert_eq!(live.server.handle.metrics().rebuilds, 0);
     });
 }

@@ -30,9 +30,9 @@ fn check_each_origin(settings: Settings, check: fn(&Socket)) {
 }
 
 #[test]
-fn by_default_nodelay_is_on_and_keepalive_is_off() {
+fn by_default_nodelay_and_keepalive_are_on() {
     check_each_origin(Settings::default(), |socket| {
-        assert!(socket.tcp_nodelay().unwrap() && !socket.keepalive().unwrap());
+        assert!(socket.tcp_nodelay().unwrap() && socket.keepalive().unwrap());
     });
 }
 

@@ -11,7 +11,7 @@ fn shared_bytes_are_held_without_a_copy_until_they_are_sent() {
     let shared = bytes.clone();
     it.act(move |cx| cx.write_shared(&shared));
     assert!(!bytes.is_unique());
-    assert_eq!(it.simulation.handle().metrics().buffered_bytes, 0);
+    assert!((MIB..MIB + KIB).contains(&(it.simulation.handle().metrics().buffered_bytes as usize)));
     it.take(MIB);
     assert!(bytes.is_unique() && it.peer.take_output() == bytes);
 }

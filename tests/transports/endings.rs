@@ -184,7 +184,8 @@ fn a_relay_passes_a_close_notify_on_although_our_session_tickets_draw_a_reset() 
 
 #[test]
 fn a_half_closed_source_that_resets_behind_a_full_sink_ends_the_relay() {
-    let rig = Rig::new();
+    let settings = loopwright::Settings::default().close_timeout(millis(500));
+    let rig = Rig { server: Server::with_settings(settings, || Echo), ..Rig::new() };
     let (mut client, upstream) = rig.relay(Over::Tls);
     upstream.shutdown(Shutdown::Write).unwrap();
     assert_eq!(read_all(&mut client), b"");

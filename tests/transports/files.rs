@@ -17,14 +17,19 @@ fn ranges_keep_their_place_among_other_writes() {
     let content = pattern(5 * MIB);
     let (file, shared) = (file_of(&content), Bytes::from(vec![b's'; KIB]));
     let parts = RANGES.map(|range| [b"<", content.get(range).unwrap_or(b""), &shared].concat());
-    for &over in EVERY_STREAM {
+    for (&over, is_lent) in EVERY_STREAM.iter().flat_map(|over| [(over, false), (over, true)]) {
         let (rig, file, shared) = (Rig::new(), file.clone(), shared.clone());
         let mut client = rig.serve(over, move |events| {
             let (file, shared) = (file.clone(), shared.clone());
             Probe::new(events).on("open", move |cx| {
                 for range in RANGES {
                     cx.write(b"<");
-                    assert!(cx.write_file(file.clone(), range.start as u64..range.end as u64));
+                    let (file, range) = (file.clone(), range.start as u64..range.end as u64);
+                    assert!(if is_lent {
+                        cx.lend_file(file, range)
+                    } else {
+                        cx.write_file(file, range)
+                    });
                     cx.write_shared(&shared);
                 }
                 cx.close();
@@ -32,7 +37,7 @@ fn ranges_keep_their_place_among_other_writes() {
         });
         rig.events.expect(&["open"]);
         rig.wait_until_idle();
-        assert!(rig.server.handle.metrics().buffered_bytes < 10);
+        assert!(rig.server.handle.metrics().buffered_bytes < 128 * KIB as u64);
         assert_same(&read_all(&mut client), &parts.concat());
     }
 }

@@ -195,7 +195,7 @@ mod on_linux {
             }));
             let mut download = rig.serve(Over::Tcp, |events| {
                 Probe::new(events)
-                    .on("open", |cx| _ = cx.write_file(file_of(&[0; MIB]), 0..MIB as u64))
+                    .on("open", |cx| _ = cx.lend_file(file_of(&[0; MIB]), 0..MIB as u64))
             });
             read_exactly(&mut download, MIB);
             // Enough for the batched selector to start a helper.

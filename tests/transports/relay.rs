@@ -229,7 +229,7 @@ fn closing_one_side_delivers_what_both_hold() {
 }
 
 #[test]
-fn a_reader_may_pause_for_longer_than_any_timeout() {
+fn a_reader_that_has_half_closed_may_pause_for_up_to_the_progress_timeout() {
     let (mut simulation, events) = (Simulation::new().unwrap(), Events::new());
     let [one, other] = [(); 2].map(|()| simulation.open(Probe::new(&events)));
     simulation.context().relay(one.id(), other.id()).unwrap();
@@ -237,7 +237,7 @@ fn a_reader_may_pause_for_longer_than_any_timeout() {
     one.read_at_most(0);
     other.send(pattern(KIB));
     other.shutdown_write();
-    simulation.advance(Duration::from_secs(3_600));
+    simulation.advance(Duration::from_secs(599));
     one.read_freely();
     simulation.settle();
     assert_same(&one.take_output(), &pattern(KIB));
@@ -267,7 +267,7 @@ fn a_source_that_resets_behind_a_reader_that_never_resumes_ends_the_relay() {
     simulation.advance(Duration::from_secs(60));
     assert_eq!(events.take(), ["open", "open"]);
     source.reset();
-    simulation.advance(Duration::from_secs(5));
+    simulation.advance(Duration::from_secs(30));
     assert_eq!(events.take(), ["close reset", "close relay_failed"]);
     assert!(sink.saw_reset());
 }

@@ -40,7 +40,7 @@ fn writes_of_one_buffer_and_of_several_raise_none() {
 fn files_raise_none() {
     with_fatal_sigpipe(|over| {
         write_to_a_closed_peer(over, |cx| _ = cx.write_file(file_of(b"small"), 0..5));
-        write_to_a_closed_peer(over, |cx| _ = cx.write_file(file_of(&[0; MIB]), 0..MIB as u64));
+        write_to_a_closed_peer(over, |cx| _ = cx.lend_file(file_of(&[0; MIB]), 0..MIB as u64));
     });
 }
 

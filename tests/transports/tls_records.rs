@@ -152,7 +152,7 @@ fn a_session_migrates_with_its_half_read_records_and_queued_output() {
     client.write_all(&pattern(8 * MIB)).unwrap();
     client.finish();
     assert_same(&read_all(&mut client), &pattern(8 * MIB));
-    assert!(group.loops().iter().all(|it| it.metrics().closes["migrated"] >= 400));
+    assert!(group.loops().iter().all(|it| it.metrics().handovers >= 400));
 }
 
 #[test]

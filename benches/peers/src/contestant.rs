@@ -101,6 +101,8 @@ pub mod names {
     pub const TURN: &str = "loopwright turn";
     /// Two loops, sharing the server's core.
     pub const GROUP: &str = "loopwright group";
+    /// Sends files with `lend_file`.
+    pub const LENDING: &str = "loopwright lend_file";
 
     pub const TOKIO: &str = "tokio";
     pub const TOKIO_YIELDING: &str = "tokio yield_now";

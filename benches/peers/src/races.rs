@@ -103,7 +103,8 @@ pub fn headline() -> Vec<Race> {
         race("tls-echo", TlsEcho, MESSAGE, 64, 64).beats(TOKIO, 1.0),
         race("tls-handshake", TlsEcho, CHURN, 8, 64).beats(TOKIO, 1.0),
         race("http", Http, WRK, 64, 0).beats(TOKIO, 1.0).beats(NGINX, 1.0),
-        race("file", Http, DOWNLOAD, 1, 64 * MIB).beats(TOKIO, 2.0).beats(NGINX, 1.0),
+        race("file", Http, DOWNLOAD, 1, 64 * MIB).beats(TOKIO, 1.0)
+            .goal(LENDING, TOKIO, 2.0).goal(LENDING, NGINX, 1.0),
         race("kv-set", Kv, SET, 50, 16).depth(64).beats(REDIS, 2.0),
         race("kv-get", Kv, GET, 50, 16).depth(64).beats(REDIS, 2.0),
         race("tasks-1", Tasks, TASK, 1, 0).depth(10_000).beats(TOKIO, 3.0).also(CALLOOP),

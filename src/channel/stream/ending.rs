@@ -147,7 +147,10 @@ impl Active<'_> {
             return self.abort(reason);
         }
         if !reason.is_clean() && !is_whole {
-            self.stream.state.withhold_close_notify();
+            // A truncated input does not make the answers to it incomplete.
+            if !matches!(reason, CloseReason::Truncated) {
+                self.stream.state.withhold_close_notify();
+            }
             if state.is_relayed() || state.is_producing() || self.has_remote_producer() {
                 self.cut_output();
             }

@@ -30,6 +30,13 @@ pub const CONTESTANTS: &[Contestant] = &[
         OURS,
         Example("http", |job| vec!["--file".into(), job.file().display().to_string()]),
     ),
+    Contestant(
+        Http,
+        LENDING,
+        Example("http", |job| {
+            vec!["--file".into(), job.file().display().to_string(), "--immutable".into()]
+        }),
+    ),
     Contestant(Datagrams, OURS, Serve(servers::datagrams)),
     Contestant(Tasks, OURS, Inside(without_sockets::execute)),
     Contestant(Submit, OURS, Inside(without_sockets::submit)),
