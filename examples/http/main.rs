@@ -42,8 +42,9 @@ fn main() -> ExitCode {
             _ => return Err("--cert and --key go together".into()),
         };
         let mut event_loop =
-            Builder::new().settings(site::settings()).build(site::Site { file, is_immutable })?;
-        println!("listening on {}", event_loop.listen(listen, |_peer| site::connection())?);
+            Builder::new().settings(site::settings()).build(site::Site { file })?;
+        let connection = if is_immutable { site::lending_connection } else { site::connection };
+        println!("listening on {}", event_loop.listen(listen, move |_peer| connection())?);
         Ok(event_loop.run()?)
     })
 }

@@ -2,31 +2,38 @@
 
 use super::request::{BAD_REQUEST, Head, Part, Requests};
 use loopwright::codec::{FrameHandler, Framed};
-use loopwright::{Context, Handler, Idle, Settings};
+use loopwright::{Context, Idle, Settings};
 use std::{fs::File, io, path::PathBuf, time::Duration};
 
 /// The loop's state.
 pub struct Site {
     pub file: Option<PathBuf>,
-    pub is_immutable: bool,
 }
 
 pub fn settings() -> Settings {
     Settings::default().idle_timeout(Idle::Both, Duration::from_secs(60))
 }
 
-pub fn connection() -> impl Handler<Site> {
-    Framed::new(Requests::default(), Connection { after_body: None })
+/// A connection that copies the file, which may then change at any time.
+pub fn connection() -> Framed<Requests, Connection> {
+    Framed::new(Requests::default(), Connection { after_body: None, lends_file: false })
 }
 
-struct Connection {
+/// A connection that lends the file's pages to the kernel.
+#[allow(dead_code, reason = "the tests that include this file do not use it")]
+pub fn lending_connection() -> Framed<Requests, Connection> {
+    Framed::new(Requests::default(), Connection { after_body: None, lends_file: true })
+}
+
+pub struct Connection {
     after_body: Option<Answer>,
+    lends_file: bool,
 }
 
 impl FrameHandler<Requests, Site> for Connection {
     fn on_frame(&mut self, cx: &mut Context<'_, Site>, part: Part<'_>) -> io::Result<()> {
         match part {
-            Part::Head(head) if head.body_len == 0 => Answer::to(&head).send(cx),
+            Part::Head(head) if head.body_len == 0 => Answer::to(&head).send(cx, self.lends_file),
             Part::Head(head) => {
                 if head.expects_continue {
                     cx.write(b"HTTP/1.1 100 Continue\r\n\r\n");
@@ -35,7 +42,7 @@ impl FrameHandler<Requests, Site> for Connection {
             }
             Part::Body { is_last } => {
                 if let Some(answer) = self.after_body.take_if(|_| is_last) {
-                    answer.send(cx);
+                    answer.send(cx, self.lends_file);
                 }
             }
             Part::Blank => {}
@@ -87,14 +94,14 @@ impl Answer {
         Self { page, has_body: head.method != "HEAD", keep_alive, is_http_1_0 }
     }
 
-    fn send(&self, cx: &mut Context<'_, Site>) {
+    fn send(&self, cx: &mut Context<'_, Site>, lends_file: bool) {
         match self.page {
             Page::Hello => self.text(cx, "200 OK", "hello\n"),
             Page::NotFound => self.text(cx, "404 Not Found", "not found\n"),
             Page::NotAllowed => {
                 self.text(cx, "405 Method Not Allowed\r\nAllow: GET, HEAD", "not allowed\n");
             }
-            Page::File => match self.file(cx) {
+            Page::File => match self.file(cx, lends_file) {
                 Ok(()) => {}
                 Err(error) if error.kind() == io::ErrorKind::NotFound => {
                     self.text(cx, "404 Not Found", "not found\n");
@@ -117,14 +124,14 @@ impl Answer {
     }
 
     /// Opens the file anew, since it may have been replaced. Writes nothing if that fails.
-    fn file(&self, cx: &mut Context<'_, Site>) -> io::Result<()> {
+    fn file(&self, cx: &mut Context<'_, Site>, is_lent: bool) -> io::Result<()> {
         const KIND: &str = "application/octet-stream";
         let file = File::open(cx.state().file.as_ref().ok_or(io::ErrorKind::NotFound)?)?;
         let metadata = file.metadata()?;
         let len = metadata.is_file().then_some(metadata.len()).ok_or(io::ErrorKind::NotFound)?;
         if self.head(cx, "200 OK", KIND, len) {
             // If the file shrinks meanwhile, the loop resets the connection.
-            match cx.state().is_immutable {
+            match is_lent {
                 true => cx.lend_file(file, 0..len),
                 false => cx.write_file(file, 0..len),
             };
