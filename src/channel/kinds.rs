@@ -120,6 +120,12 @@ impl Channels {
         }
     }
 
+    /// Keeps the last quarter of the time until a shutdown's `deadline` for finishing the output.
+    pub fn note_shutdown_deadline(&mut self, deadline: Nanos) {
+        let reserve = deadline.saturating_sub(self.clock().now()) / 4;
+        self.common.serves_until = self.common.serves_until.min(deadline - reserve);
+    }
+
     /// Ends a channel of any kind at once.
     pub fn abort(&mut self, token: Token, reason: CloseReason) {
         if let Some(mut stream) = self.stream(token) {

@@ -43,6 +43,7 @@ impl<S> EventLoop<S> {
         let Some((made, grace)) = self.agreement().tightest_request() else { return };
         let clock = self.reactor.io.channels.clock();
         let deadline = clock.after(clock.rest_of(grace, made));
+        self.reactor.io.channels.note_shutdown_deadline(deadline);
         if let Some(draining) = &mut self.draining {
             (draining.deadline, draining.requests) = (deadline.min(draining.deadline), requests);
             return;

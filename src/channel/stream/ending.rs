@@ -63,8 +63,9 @@ impl Active<'_> {
         let unserved = self.stream.extra.as_mut().and_then(|extra| extra.unserved.as_mut());
         let Some(unserved) = unserved else { return };
         *unserved = unserved.saturating_sub(count);
+        let is_late = count > 0 && self.common.clock.now() >= self.common.serves_until;
         // The input of a peer that has hung up has an end, so all of it is served.
-        if *unserved == 0 && !self.state().has_hung_up() {
+        if (*unserved == 0 || is_late) && !self.state().has_hung_up() {
             match rest {
                 0 => self.stream.state.finish_serving(),
                 _ => self.stream.state.start_discarding(),

@@ -51,6 +51,8 @@ pub(super) struct Common {
     pub file_block: Vec<u8>,
     pub metrics: Arc<Recorder>,
     pub is_shutting_down: bool,
+    /// When a shutdown stops serving peers that are still sending, so that their answers can finish.
+    pub serves_until: Nanos,
     /// When the last select returned. It grows in every turn, even while a simulated clock stands.
     pub moment: Nanos,
     /// It changes with every callback and task, and so tells whose writes belong together.
@@ -76,6 +78,7 @@ impl Channels {
             file_block: Vec::new(),
             metrics,
             is_shutting_down: false,
+            serves_until: Nanos::MAX,
             moment: 0,
             callback: 1,
             received_bytes: 0,
