@@ -22,6 +22,8 @@ pub(crate) enum Notice {
     SendFailed(io::Error),
     /// The handler's successor can take over.
     Handover,
+    /// The connection failed while a handover waits for replies, whose workers are to learn of it.
+    RepliesLost,
     /// The caller runs `on_closing`, then gives the reason back to `end_last_words`.
     Closing(CloseReason),
     /// The caller runs `on_close`, then `remove`.

@@ -192,7 +192,9 @@ impl ActiveSource<'_> {
             }
         }
         let counted = datagrams.counted_bytes + bytes.len() + OVERHEAD_BYTES;
-        let is_over_budget = is_blocked && self.common.ledger.is_full();
+        // A socket is not known to be blocked before its first flush, so a long queue counts too.
+        let is_over_budget =
+            (is_blocked || counted > MAX_RUN_BYTES) && self.common.ledger.is_full();
         if !is_empty && (counted > datagrams.limit_bytes || is_over_budget) {
             datagrams.has_refused = true;
             return Err(Refusal::Full.into());

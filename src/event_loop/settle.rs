@@ -51,6 +51,10 @@ impl<S> EventLoop<S> {
                 reactor.io.channels.stream(token).map(|mut stream| stream.end_answer())
             }
             Notice::Hangup => reactor.call_stream(token, |it, cx| it.on_hangup(cx)),
+            Notice::RepliesLost => {
+                reactor.io.replies.close_paths(token);
+                None
+            }
             Notice::Closing(reason) => {
                 reactor.announce_closing(token, reason);
                 None

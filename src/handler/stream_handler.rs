@@ -57,7 +57,8 @@ pub trait Handler<S = ()>: Any {
     }
 
     /// The peer's FIN has been seen while input is paused or still waiting, so `on_eof` cannot come
-    /// yet. It is called at most once. The peer may have gone, or may only have finished sending.
+    /// yet. It is called at most once. The peer may have gone, or may only have finished sending, and
+    /// closing here discards the input that still waits.
     fn on_hangup(&mut self, cx: &mut Context<'_, S>) -> io::Result<()> {
         Ok(())
     }

@@ -18,7 +18,7 @@ pub enum Idle {
     Read,
     /// Nothing was sent, and the peer took nothing that was sent earlier.
     Write,
-    /// Neither happened.
+    /// Nothing moved in either direction. Input that waits for a pause is not moving.
     Both,
 }
 

@@ -14,8 +14,11 @@ use crate::selector::Token;
 use crate::timer::Nanos;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::mem;
 
-/// How often the holders are looked at, and how long the oldest frame keeps its turn while silent.
+/// How long a frame keeps its turn without growing by `SMALL_INPUT_BYTES`.
+const TURN_PATIENCE: Nanos = 1_000_000_000;
+/// How often the holders are looked at.
 const REVIEW_PERIOD: Nanos = 100_000_000;
 /// A review visits every slot, so in a large table it waits this long for each.
 const REVIEW_PERIOD_PER_SLOT: Nanos = 2_000;
@@ -30,8 +33,12 @@ pub(in crate::channel) struct Pressure {
     starters: VecDeque<Token>,
     /// Streams that wait to go on with a large partial frame, by when that began.
     frames: BTreeSet<(Nanos, Token)>,
-    /// The one large partial frame that may go on.
-    oldest: Option<Token>,
+    /// The large partial frames that may go on. Each has the time at which it got its turn or last
+    /// grew by a step, and its length then.
+    turns: BTreeMap<Token, (Nanos, usize)>,
+    /// How many may go on beside the oldest. Each turn that is wasted adds one, so that a crowd of
+    /// silent peers is found out in logarithmic time, and each frame that finishes halves it.
+    extra_turns: usize,
     /// Large shared bytes that slowing peers would not free, as of the last review.
     unfreeable: u64,
     /// It is `None` while the loop is within its limit and nobody waits.
@@ -59,7 +66,8 @@ impl Pressure {
 
     #[inline]
     pub(super) fn note_frame_finished(&mut self, token: Token) {
-        if self.oldest.take_if(|oldest| *oldest == token).is_some() {
+        if !self.turns.is_empty() && self.turns.remove(&token).is_some() {
+            self.extra_turns /= 2;
             self.last_relief = None;
         }
     }
@@ -117,7 +125,7 @@ impl Active<'_> {
     #[cold]
     pub(super) fn ration_reading(&mut self, budget: usize) -> usize {
         let (state, common) = (self.state(), &*self.common);
-        let is_free = state.drains_input() || common.pressure.oldest == Some(self.token);
+        let is_free = state.drains_input() || common.pressure.turns.contains_key(&self.token);
         if is_free || common.pressure.load(&common.ledger) <= common.ledger.limit() {
             return budget;
         }
@@ -166,8 +174,12 @@ impl Channels {
         let next_frame = |pressure: &mut Pressure| pressure.frames.pop_first().map(|it| it.1);
         if frees_frames {
             self.release(RELEASES_PER_TURN, next_frame);
-        } else if !self.is_oldest_moving() {
-            self.common.pressure.oldest = self.release(1, next_frame);
+        } else {
+            while self.common.pressure.turns.len() <= self.common.pressure.extra_turns
+                && let Some(token) = self.release(1, next_frame)
+            {
+                self.common.pressure.turns.insert(token, (now, 0));
+            }
         }
         let pressure = &mut self.common.pressure;
         let has_waiters = !pressure.starters.is_empty() || !pressure.frames.is_empty();
@@ -201,16 +213,30 @@ impl Channels {
         last
     }
 
-    fn is_oldest_moving(&mut self) -> bool {
-        let now = self.common.stamp();
-        let oldest = self.common.pressure.oldest.and_then(|token| self.stream(token));
-        let held = oldest.as_ref().and_then(|oldest| oldest.stream.held.as_ref());
-        held.is_some_and(|held| now.saturating_sub(held.progress.at) < REVIEW_PERIOD)
+    /// Takes the turn from each frame that has stopped growing.
+    fn end_wasted_turns(&mut self) {
+        let (now, mut turns) = (self.common.stamp(), mem::take(&mut self.common.pressure.turns));
+        turns.retain(|&token, (grew_at, len)| {
+            let Some(active) = self.stream(token) else { return false };
+            let Some(held) = &mut active.stream.held else { return false };
+            if held.input.len() >= *len + SMALL_INPUT_BYTES {
+                (*grew_at, *len) = (held.progress.at, held.input.len());
+            }
+            let is_wasted = now.saturating_sub(*grew_at) >= TURN_PATIENCE;
+            if is_wasted {
+                // It goes to the back, or peers that trickle would pass the turn among themselves.
+                held.since = now;
+                active.common.pressure.extra_turns += 1;
+            }
+            !is_wasted
+        });
+        self.common.pressure.turns = turns;
     }
 
     /// Cuts the large holders that have stalled, until the loop is a little under its limit.
     fn review(&mut self) {
         self.forget_departed_waiters();
+        self.end_wasted_turns();
         let (now, ledger, pressure) =
             (self.common.stamp(), &self.common.ledger, &self.common.pressure);
         let has_waiters = !pressure.starters.is_empty() || !pressure.frames.is_empty();
@@ -301,7 +327,7 @@ impl Channels {
         let now = self.common.stamp();
         let mut holders = Vec::from_iter(self.slots.iter().filter_map(|(token, slot)| {
             let Kind::Stream(stream) = &slot.kind else { return None };
-            let (state, is_oldest) = (stream.state, self.common.pressure.oldest == Some(token));
+            let (state, has_turn) = (stream.state, self.common.pressure.turns.contains_key(&token));
             let is_excused = state.is_starved() && !state.is_stuck();
             let holder = Holder {
                 token,
@@ -310,7 +336,7 @@ impl Channels {
                 shared: stream.shared().map(|bytes| bytes.len() as u64).sum(),
                 is_silent: stream.queue.is_none()
                     && !is_excused
-                    && !is_oldest
+                    && !has_turn
                     && !state.is_readable(),
                 is_excused,
             };

@@ -110,7 +110,16 @@ impl Channels {
     /// Starts the attempts that are due, and ends the stream if none can succeed.
     pub(super) fn advance_dial(&mut self, token: Token) {
         let now = self.clock().now();
+        let Some(timeout) = self.stream(token).map(|it| it.settings().connect_timeout) else {
+            return;
+        };
         while let Some(dial) = self.dial(token) {
+            let has_address = dial.untried.as_ref().is_some_and(|untried| !untried.is_empty());
+            let is_untried = has_address && dial.attempts.is_empty() && dial.last_error.is_none();
+            if now >= dial.deadline && is_untried {
+                // The loop was held up before its first attempt, which is not the peer's doing.
+                dial.deadline = now.saturating_add(timeout);
+            }
             if now >= dial.deadline {
                 // The sockets are asked first. The loop may have been held up, and an old Windows
                 // reports no refusal.

@@ -69,8 +69,8 @@ impl Active<'_> {
             return;
         }
         if (read || both) && !self.state().drains_input() && self.has_input_waiting() {
-            match self.state().is_held_by_peer() {
-                // The peer is not silent, but a peer has caused the pause, so nothing is moving.
+            match !self.state().is_reading() && !self.state().is_starved() {
+                // The peer is not silent, but its input is not being read, so nothing is moving.
                 true => self.restart(&[Idle::Read], now),
                 false => self.note_traffic(Idle::Read),
             }

@@ -76,6 +76,9 @@ impl Active<'_> {
         if state.is_handing_over() && !state.owes() && !state.is_connecting() {
             return Some(Notice::Handover);
         }
+        if state.take_lost_replies() {
+            return Some(Notice::RepliesLost);
+        }
         if state.take_shutdown() {
             return Some(Notice::Shutdown);
         }

@@ -116,6 +116,8 @@ flags! {
         TELL_WRITE_IDLE,
         TELL_BOTH_IDLE,
         TOLD_HANGUP,
+        /// The replies that a handover waits for have been closed, because the connection failed.
+        REPLIES_CLOSED,
     }
     /// These last as long as the connection.
     OF_CONNECTION {
@@ -492,6 +494,14 @@ impl State {
         const MOOT: u64 = TOLD_HANGUP | EOF_DELIVERED | CLOSING | BROKEN;
         let is_due = self.has_hung_up() && self.has(OPENED) && !self.has(MOOT);
         self.change("take_hangup", if is_due { TOLD_HANGUP } else { 0 }, 0);
+        is_due
+    }
+
+    /// Whether the replies that hold up the handover of a failed stream are to be closed now.
+    pub fn take_lost_replies(&mut self) -> bool {
+        const WAITS: u64 = BROKEN | HANDOVER | OWES;
+        let is_due = self.0 & (WAITS | REPLIES_CLOSED) == WAITS;
+        self.change("take_lost_replies", if is_due { REPLIES_CLOSED } else { 0 }, 0);
         is_due
     }
 

@@ -122,6 +122,10 @@ impl Active<'_> {
         let settings = self.settings();
         match wait {
             Wait::Handshake => settings.handshake_timeout,
+            // What looks like waiting input may be the FIN, after which `progress_timeout` holds.
+            Wait::Deadlock if self.state().has_hung_up() => {
+                settings.deadlock_timeout.min(settings.progress_timeout)
+            }
             Wait::Deadlock => settings.deadlock_timeout,
             Wait::Progress => settings.progress_timeout,
             Wait::Quiet => QUIET,

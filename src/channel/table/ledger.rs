@@ -35,6 +35,8 @@ pub(in crate::channel) struct Ledger {
     largest_write: u64,
     /// What other threads have written to handles and the loop has not fetched.
     inboxes: Arc<AtomicU64>,
+    /// A copy of `used` for the threads that write to handles.
+    published: Arc<AtomicU64>,
     metrics: Arc<Recorder>,
 }
 
@@ -50,6 +52,7 @@ impl Ledger {
             limit: budget,
             largest_write: 0,
             inboxes: Arc::clone(&metrics.inbox_bytes),
+            published: Arc::default(),
             metrics,
         }
     }
@@ -167,9 +170,9 @@ impl Ledger {
         &self.inboxes
     }
 
-    /// How much the inboxes may hold in all before handles are refused.
-    pub fn room_for_inboxes(&self) -> u64 {
-        (self.budget - self.budget / 4).saturating_sub(self.used)
+    /// The copy of `used` that every inbox on this loop reads, and keeps up to date.
+    pub fn published(&self) -> &Arc<AtomicU64> {
+        &self.published
     }
 
     /// Whether a sender that can be refused should be.

@@ -19,6 +19,8 @@ pub(crate) struct Inbox {
     contents: Mutex<Contents>,
     /// What all of the loop's inboxes hold, which the ledger shares with them.
     total: Arc<AtomicU64>,
+    /// What the ledger held when the loop last looked at any of its inboxes.
+    used: Arc<AtomicU64>,
 }
 
 #[derive(Default)]
@@ -43,8 +45,7 @@ struct Limits {
     backlog: u64,
     cap: u64,
     high_watermark: u64,
-    /// How much all inboxes may hold before the loop's budget is in danger.
-    room: u64,
+    budget: u64,
 }
 
 impl Inbox {
@@ -88,9 +89,11 @@ impl Inbox {
     }
 
     fn has_room(&self, contents: &Contents, len: u64) -> bool {
-        let Limits { cap, high_watermark, room, .. } = contents.limits;
+        let Limits { cap, high_watermark, budget, .. } = contents.limits;
         let after = contents.backlog() + len;
-        let fits_budget = || after <= high_watermark || self.total.load(Relaxed) + len <= room;
+        // The last quarter of the budget is kept for channels that are not backed up.
+        let level = if after <= high_watermark { budget } else { budget - budget / 4 };
+        let fits_budget = || self.total.load(Relaxed) + self.used.load(Relaxed) + len <= level;
         contents.backlog() == 0 || (after <= cap && fits_budget())
     }
 
@@ -168,10 +171,12 @@ impl Channels {
     /// The stream's inbox, or a closed one if it takes no more output.
     pub fn inbox(&mut self, token: Token) -> Arc<Inbox> {
         let total = Arc::clone(self.common.ledger.inboxes());
+        let used = Arc::clone(self.common.ledger.published());
         let new = |is_closed| {
             Arc::new(Inbox {
                 contents: Mutex::new(Contents { is_closed, ..Contents::default() }),
                 total,
+                used,
             })
         };
         let is_open = |it: &Active<'_>| it.state().can_write() && !it.state().ends_output();
@@ -209,8 +214,9 @@ impl Active<'_> {
             backlog: self.stream.queued_bytes(),
             cap: self.settings().output_cap,
             high_watermark: self.settings().high_watermark,
-            room: self.common.ledger.room_for_inboxes(),
+            budget: self.common.ledger.budget(),
         };
+        inbox.used.store(self.common.ledger.used(), Relaxed);
         inbox.change(|contents| contents.limits = limits);
     }
 
@@ -226,7 +232,7 @@ impl Active<'_> {
             let contents = &mut *inbox.contents();
             contents.output.shared().for_each(|bytes| ledger.charge_shared(bytes));
             contents.limits.backlog += contents.output.len();
-            contents.limits.room = contents.limits.room.saturating_sub(contents.charged);
+            inbox.used.fetch_add(contents.charged, Relaxed);
             let added = output.append(&mut contents.output);
             if contents.output.footprint() > RETAINED_BYTES {
                 contents.output = Output::default();
