@@ -19,6 +19,10 @@ use std::{fmt, io};
 /// what a callback, a task or a reply writes.
 /// A handle owes nothing: the channel may close at any time, though a graceful close first takes
 /// all that its handles have accepted.
+///
+/// To send a stream, call [`wait_writable`](Self::wait_writable) before each write. That keeps the
+/// backlog near the high watermark, and the default `on_eof` and `on_shutdown` then let the stream
+/// finish: they wait until the handles are closed or dropped, or have been silent for a second.
 #[derive(Clone)]
 pub struct ChannelHandle {
     id: ChannelId,

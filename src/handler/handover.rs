@@ -9,7 +9,7 @@ impl<S> Context<'_, S> {
     ///
     /// Input stops now. Once no reply is owed, this handler gets `on_close(Replaced)` and its timers
     /// end; the new one gets `on_open`, then the input that was not consumed. The id stays. If the
-    /// channel closes first, `handler` is dropped without a callback.
+    /// channel closes first or another successor is named, `handler` is dropped without a callback.
     ///
     /// A channel that is closing or in a relay keeps its handler, and a warning in the log says so.
     /// [`try_replace_handler`](Self::try_replace_handler) returns that as an error.

@@ -94,6 +94,10 @@ pub trait Handler<S = ()>: Any {
     /// closes the channel. It leaves a relay running, because closing one would pass a cut stream off
     /// as complete. Whatever is unfinished at the end of the grace is reset.
     ///
+    /// After three quarters of the grace it drops the rest of the input and closes, unless the peer has
+    /// sent its FIN or the channel is paused. It cannot tell a stream that is written from timers or
+    /// tasks from a heartbeat, so such a handler should override this and close when it has finished.
+    ///
     /// A channel that is already closing gets this call only while it owes a reply.
     fn on_shutdown(&mut self, cx: &mut Context<'_, S>) -> io::Result<()> {
         cx.change(|stream| stream.close_for_shutdown());

@@ -31,7 +31,7 @@ struct Contents {
     limits: Limits,
     /// The longest write that was refused since one was last taken.
     refused_len: u64,
-    /// A writer has met back-pressure, so it is sending a stream and may have more.
+    /// A writer has met back-pressure or asked for room, so it is sending a stream and may have more.
     has_producer: bool,
     /// Writers that wait for room. A waker is taken when it is used.
     waiters: Slab<Option<Waker>>,
@@ -120,6 +120,7 @@ impl Inbox {
         waker: &Waker,
     ) -> Poll<Result<(), Refusal>> {
         let mut contents = self.contents();
+        contents.has_producer = true;
         if self.ends_waits(&contents) {
             return Poll::Ready(if contents.is_closed { Err(Refusal::Closed) } else { Ok(()) });
         }
