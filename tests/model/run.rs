@@ -1,27 +1,42 @@
 //! One run: the steps that the world outside the loop takes, and the checks after each.
 
 use crate::actor::{self, Actor};
-use crate::world::{CLOSE_TIMEOUT, INPUT_CAP, World, stream};
+use crate::seeds;
+use crate::world::{CLOSE_TIMEOUT, CONNECT_TIMEOUT, DEADLOCK_TIMEOUT};
+use crate::world::{HIGH_WATERMARK, INPUT_CAP, World, stream};
 use loopwright::testing::{Fault, Simulation};
 use loopwright::{Builder, Idle, Settings};
 use std::time::{Duration, Instant};
 
+const STEPS_PER_RUN: u64 = 400;
 const BUFFER_BUDGET: usize = 30_000;
 
-/// Gives the labels of the ways in which its channels ended.
-pub fn run(seed: u64, steps: u64) -> Vec<&'static str> {
+#[test]
+fn the_guarantees_hold_whatever_happens() {
+    let wanted = "aborted buffer_budget close_timeout closed connect_failed connect_timeout \
+        deadlock_timeout eof handler idle_timeout input_cap migrated output_cap panicked replaced \
+        reset shutdown shutdown_deadline";
+    seeds::explore(STEPS_PER_RUN, wanted, |seed| {
+        let mut simulation = wander(seed, STEPS_PER_RUN);
+        check_nothing_is_stuck(&mut simulation);
+        shut_down(&mut simulation, STEPS_PER_RUN / 10);
+        simulation.handle().metrics().closes.into_keys().collect()
+    });
+}
+
+/// Makes a loop and takes random steps with it.
+pub fn wander(seed: u64, steps: u64) -> Simulation<World> {
     let mut world = World::new(seed);
-    let millis = Duration::from_millis;
     let settings = Settings::default()
-        .watermarks(500, 1000)
+        .watermarks(HIGH_WATERMARK / 2, HIGH_WATERMARK)
         .output_cap(8000)
         .input_cap(INPUT_CAP)
         .read_ahead([0, 5000][world.rng.usize(..2)])
         .max_owed_replies(3)
         .close_timeout(CLOSE_TIMEOUT)
-        .deadlock_timeout(millis(100))
-        .connect_timeout(millis(100))
-        .idle_timeout(Idle::Both, [millis(400), Duration::MAX][world.rng.usize(..2)]);
+        .deadlock_timeout(DEADLOCK_TIMEOUT)
+        .connect_timeout(CONNECT_TIMEOUT)
+        .idle_timeout(Idle::Both, world.idle_timeout.unwrap_or(Duration::MAX));
     let builder = Builder::new().settings(settings).buffer_budget(BUFFER_BUDGET);
     let mut simulation = Simulation::of(builder.build(world).unwrap());
     simulation.allow_panics();
@@ -29,9 +44,7 @@ pub fn run(seed: u64, steps: u64) -> Vec<&'static str> {
         step(&mut simulation);
         check(&mut simulation);
     }
-    check_nothing_is_stuck(&mut simulation);
-    shut_down(&mut simulation, steps / 10);
-    simulation.handle().metrics().closes.into_keys().collect()
+    simulation
 }
 
 fn step(simulation: &mut Simulation<World>) {
@@ -120,7 +133,7 @@ fn act_as_peer(world: &mut World, index: usize, now: Instant) {
     }
 }
 
-fn check(simulation: &mut Simulation<World>) {
+pub fn check(simulation: &mut Simulation<World>) {
     let handle = simulation.handle();
     let (metrics, world) = (handle.metrics(), simulation.state());
     assert_eq!(metrics.panics, world.planned_panics, "a check inside a callback failed");

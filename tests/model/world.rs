@@ -5,11 +5,15 @@ use loopwright::testing::Peer;
 use loopwright::{ChannelHandle, ChannelId, Reply};
 use std::time::{Duration, Instant};
 
+pub const HIGH_WATERMARK: usize = 1000;
 pub const INPUT_CAP: usize = 15_000;
 pub const CLOSE_TIMEOUT: Duration = Duration::from_millis(100);
+pub const CONNECT_TIMEOUT: Duration = Duration::from_millis(100);
+pub const DEADLOCK_TIMEOUT: Duration = Duration::from_millis(100);
 
 pub struct World {
     pub rng: Rng,
+    pub idle_timeout: Option<Duration>,
     pub connections: Vec<Connection>,
     pub replies: Vec<Reply<()>>,
     /// Connections whose `connect` the simulation has yet to answer, oldest first.
@@ -65,8 +69,10 @@ pub fn stream(index: usize, from: usize, len: usize) -> Vec<u8> {
 
 impl World {
     pub fn new(seed: u64) -> Self {
+        let mut rng = Rng::with_seed(seed);
         Self {
-            rng: Rng::with_seed(seed),
+            idle_timeout: rng.bool().then_some(Duration::from_millis(400)),
+            rng,
             connections: Vec::new(),
             replies: Vec::new(),
             dialling: Default::default(),
