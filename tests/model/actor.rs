@@ -1,7 +1,7 @@
 //! A handler that does anything at all, and checks each callback against the model.
 
-use crate::world::{CLOSE_TIMEOUT, Connection, End, INPUT_CAP, World, stream};
-use loopwright::{Bytes, CloseReason, Context, Handler, Idle, LoopContext, TimerId};
+use crate::world::{CLOSE_TIMEOUT, Connection, End, INPUT_CAP, Owed, World, stream};
+use loopwright::{Bytes, CloseReason, Context, Dropped, Handler, Idle, LoopContext, TimerId};
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 use std::{io, panic};
@@ -59,6 +59,7 @@ pub fn dial(cx: &mut LoopContext<'_, World>) {
     let index = cx.state().add_connection();
     let id = cx.connect("somewhere:1", Actor::new(index));
     cx.state().connections[index].id = Some(id);
+    cx.state().connections[index].is_outbound = true;
     cx.state().dialling.push_back(index);
 }
 
@@ -113,34 +114,42 @@ impl Actor {
 
     fn ask(&mut self, cx: &mut Context<'_, World>, is_ordered: bool) {
         let (len, takes_output) = (cx.state().any_len(), cx.write(&[]));
+        let rng = &mut cx.state().rng;
+        let timeout = (rng.u8(..3) == 0).then(|| Duration::from_micros(rng.u64(1..50_000)));
+        let deadline = timeout.map(|timeout| cx.now() + timeout);
         let it = self.model(cx);
         it.owed += 1;
         let from = it.promised;
-        let reply = if is_ordered && takes_output && it.handle.is_none() {
-            it.promised += len;
-            cx.ordered_reply(move |actor: &mut Self, cx, _| {
-                let is_taken = cx.write(&stream(actor.index, from, len));
-                let it = actor.model(cx);
-                (it.owed, it.written) = (it.owed - 1, it.written + if is_taken { len } else { 0 });
-                Ok(())
-            })
-        } else {
-            cx.reply(|actor: &mut Self, cx, _| {
-                actor.model(cx).owed -= 1;
-                actor.act(cx)
-            })
+        let is_ordered = is_ordered && takes_output && it.handle.is_none();
+        it.promised += if is_ordered { len } else { 0 };
+        let then = move |actor: &mut Self, cx: &mut Context<'_, World>, _: Result<(), Dropped>| {
+            assert!(deadline.is_none_or(|at| cx.now() <= at), "a reply outlived its deadline");
+            actor.model(cx).owed -= 1;
+            if !is_ordered {
+                return actor.act(cx);
+            }
+            if cx.write(&stream(actor.index, from, len)) {
+                actor.model(cx).written += len;
+            }
+            Ok(())
         };
-        cx.state().replies.push(reply);
+        let reply = match (is_ordered, timeout) {
+            (false, None) => cx.reply(then),
+            (true, None) => cx.ordered_reply(then),
+            (false, Some(timeout)) => cx.reply_within(timeout, then),
+            (true, Some(timeout)) => cx.ordered_reply_within(timeout, then),
+        };
+        cx.state().replies.push(Owed { reply, index: self.index, deadline });
     }
 
     fn hand_over(&mut self, cx: &mut Context<'_, World>, migrates: bool) {
-        self.model(cx).is_changing_hands = true;
         let index = self.index;
-        if migrates {
-            cx.migrate(0, move |_| Self::new(index));
+        let outcome = if migrates {
+            cx.try_migrate(0, move |_| Self::new(index))
         } else {
-            cx.replace_handler(Self::new(index));
-        }
+            cx.try_replace_handler(Self::new(index))
+        };
+        self.model(cx).is_changing_hands |= outcome.is_ok();
     }
 }
 
@@ -150,7 +159,7 @@ impl Handler<World> for Actor {
         let (id, is_pushed) = (cx.id(), self.index % 5 == 4);
         let handle = (is_pushed && self.model(cx).promised == 0).then(|| cx.channel_handle());
         let it = self.model(cx);
-        (it.id, it.handle) = (Some(id), handle);
+        (it.id, it.handle, it.is_open) = (Some(id), handle, true);
         self.act(cx)
     }
 
@@ -161,8 +170,10 @@ impl Handler<World> for Actor {
             6 => 0,
             _ => [input.len(), input.len(), some, 0][cx.state().rng.usize(..4)],
         };
-        self.take_input(cx, input).consumed += count;
-        self.act(cx).map(|()| count)
+        self.take_input(cx, input);
+        self.act(cx)?;
+        self.model(cx).consumed += count;
+        Ok(count)
     }
 
     fn on_eof(&mut self, cx: &mut Context<'_, World>, rest: &[u8]) -> io::Result<()> {
@@ -170,14 +181,29 @@ impl Handler<World> for Actor {
         let it = self.take_input(cx, rest);
         assert!(it.peer_finished, "an EOF that the peer never sent");
         assert_eq!(it.shown, it.peer_sent, "an EOF before all the input");
-        (it.got_eof, it.consumed, it.is_closing) = (true, it.shown, !stays_half_open);
+        (it.got_eof, it.is_closing) = (true, !stays_half_open);
         if !stays_half_open {
             cx.close();
         }
         let result = self.act(cx);
+        // The rest is dropped, unless this call has begun a handover.
         let it = self.model(cx);
-        it.consumed -= if it.is_changing_hands { rest.len() } else { 0 };
+        if !it.is_changing_hands {
+            (it.consumed, it.dropped) = (it.shown, it.dropped + rest.len());
+        }
         result
+    }
+
+    fn on_hangup(&mut self, cx: &mut Context<'_, World>) -> io::Result<()> {
+        let it = self.model(cx);
+        assert!(it.peer_finished, "a hangup that the peer never sent");
+        assert!(!it.got_eof, "on_hangup after on_eof");
+        assert!(!std::mem::replace(&mut it.got_hangup, true), "a second on_hangup");
+        self.act(cx)
+    }
+
+    fn on_closing(&mut self, cx: &mut Context<'_, World>, _: &CloseReason) {
+        assert!(!std::mem::replace(&mut self.model(cx).got_closing, true), "a second on_closing");
     }
 
     fn on_writable(&mut self, cx: &mut Context<'_, World>) -> io::Result<()> {
@@ -211,7 +237,10 @@ impl Handler<World> for Actor {
         match reason {
             CloseReason::Migrated | CloseReason::Replaced => {
                 assert!(std::mem::take(&mut it.is_changing_hands));
-                (it.is_paused, it.got_eof, it.shown) = (false, false, it.consumed);
+                assert!(!it.got_closing, "on_closing before a handover");
+                (it.is_paused, it.got_eof, it.got_hangup) = (false, false, false);
+                (it.shown, it.is_open) = (it.consumed, false);
+                cx.state().handovers += 1;
                 return;
             }
             CloseReason::Reset => {
@@ -221,6 +250,7 @@ impl Handler<World> for Actor {
             }
             _ => {}
         }
+        assert!(it.got_closing, "on_close without on_closing");
         it.end = Some(End { label: reason.label(), is_clean: reason.is_clean(), discarded });
         cx.state().live_handlers -= 1;
     }

@@ -18,6 +18,8 @@ const STEPS_PER_RUN: u64 = 80;
 const REQUEST_BYTES: usize = 1500;
 /// The index of the output's `stream`. The input's is zero.
 const OUTPUT: usize = 1;
+/// `on_closing` writes these, and they belong behind all other output.
+const LAST_WORDS: &[u8] = b"goodbye";
 
 /// What the handler has done and means to do.
 #[derive(Default)]
@@ -32,6 +34,8 @@ struct Books {
     placed: usize,
     /// The output that the channel took.
     written: usize,
+    /// It is empty if the channel refused them.
+    last_words: &'static [u8],
     replies: Vec<Reply<()>>,
     has_produced: bool,
     /// `on_read` returned an error.
@@ -142,6 +146,12 @@ impl Handler<Books> for Server {
         if cx.state().written < cx.state().meant { cx.state().fail_sometimes() } else { Ok(()) }
     }
 
+    fn on_closing(&mut self, cx: &mut Context<'_, Books>, _: &CloseReason) {
+        if cx.state().rng.bool() && cx.write(LAST_WORDS) {
+            cx.state().last_words = LAST_WORDS;
+        }
+    }
+
     fn on_close(&mut self, cx: &mut Context<'_, Books>, reason: CloseReason) {
         assert!(cx.state().reason.replace(reason).is_none(), "a second on_close");
     }
@@ -225,9 +235,12 @@ fn shut_down(simulation: &mut Simulation<Books>, far: &mut Far, grace: Duration)
 fn check(simulation: &mut Simulation<Books>, far: &mut Far) {
     let books = simulation.state();
     let output = far.receive(books.reason.is_some());
-    assert!(output == stream(OUTPUT, far.received, output.len()), "the wrong output");
+    let (body, tail) = output.split_at(books.placed.saturating_sub(far.received).min(output.len()));
+    assert!(body == stream(OUTPUT, far.received, body.len()), "the wrong output");
+    let last_words = &books.last_words[far.received.saturating_sub(books.placed)..];
+    assert!(last_words.starts_with(tail), "the wrong last words");
     far.received += output.len();
-    let (got, meant, reason) = (far.received, books.meant, &books.reason);
+    let (got, meant, reason) = (far.received, books.meant + books.last_words.len(), &books.reason);
     let is_clean = reason.as_ref().is_some_and(CloseReason::is_clean);
     if far.saw_clean_end || is_clean {
         assert!(got == meant, "a clean end after {got} of {meant} bytes, with {reason:?}");
@@ -249,13 +262,27 @@ fn check_sums(simulation: &mut Simulation<Books>, far: &Far) {
     let (metrics, books) = (simulation.handle().metrics(), simulation.state());
     let (sent, discarded) = (metrics.sent_bytes as usize, metrics.discarded_bytes as usize);
     let (received, reason) = (metrics.received_bytes as usize, &books.reason);
-    assert_eq!(sent + discarded, books.written, "output is unaccounted for after {reason:?}");
-    if far.session.is_none() {
-        assert_eq!(sent, far.received, "the count of sent bytes is wrong");
-        let read = far.sent - far.unsent_bytes() - far.peer.unread_bytes();
-        assert_eq!(received, read, "the count of received bytes is wrong");
+    let written = books.written + books.last_words.len();
+    let input = books.consumed + metrics.discarded_input_bytes as usize;
+    assert_eq!(input, received, "input is unaccounted for after {reason:?}");
+    // Input that is still in the socket when its channel ends counts as received and discarded.
+    let unread = far.peer.unread_bytes();
+    let (output_adds_up, arrived) = if far.session.is_none() {
+        let on_the_wire = far.sent - far.unsent_bytes();
+        (sent == far.received && sent + discarded == written, on_the_wire - unread..=on_the_wire)
     } else {
-        assert!(sent <= far.received, "{sent} bytes count as sent, and {} arrived", far.received);
-        assert!((books.consumed..=far.sent).contains(&received), "{received} count as received");
-    }
+        // Output that was lost inside TLS also counts as sent, and unread input counts as ciphertext.
+        let is_loss_counted = far.received + discarded >= written;
+        let is_sent_right = (far.received..=written).contains(&sent);
+        (
+            is_loss_counted && is_sent_right && discarded <= written,
+            books.consumed..=far.sent + unread,
+        )
+    };
+    assert!(
+        output_adds_up,
+        "of {written} bytes, {} arrived, {sent} count as sent and {discarded} as discarded",
+        far.received
+    );
+    assert!(arrived.contains(&received), "{received} bytes count as received, of {arrived:?}");
 }

@@ -5,7 +5,7 @@
 use crate::far::{self, Configs, Far};
 use crate::relays::{self, RESET_TIMEOUT};
 use crate::world::{CLOSE_TIMEOUT, CONNECT_TIMEOUT, DEADLOCK_TIMEOUT, HIGH_WATERMARK};
-use crate::world::{Connection, World};
+use crate::world::{Connection, MAX_OWED_REPLIES, PROGRESS_TIMEOUT, World};
 use crate::{run, seeds};
 use fastrand::Rng;
 use loopwright::testing::Simulation;
@@ -13,9 +13,12 @@ use loopwright::{Idle, Settings};
 use std::time::Duration;
 
 const STEPS_PER_RUN: u64 = 200;
-const PROGRESS_TIMEOUT: Duration = Duration::from_secs(600);
-/// Handlers' timers and scripted faults are over in this time, and after it nothing makes progress.
+/// The relays keep the default.
+const RELAY_PROGRESS_TIMEOUT: Duration = Duration::from_secs(600);
+/// Timers, replies' deadlines and scripted faults are over in this time, and after it nothing makes progress.
 const LAST_PROGRESS: Duration = Duration::from_millis(60);
+/// A loop that is short of memory cuts a holder once channels have waited about this long.
+const MEMORY_WAIT: Duration = Duration::from_secs(31);
 
 /// The longest that a channel may stay open, and a label for the rule that says so.
 type Bound = (Duration, &'static str);
@@ -42,12 +45,19 @@ fn abandon_channels(seed: u64) -> Vec<&'static str> {
     simulation.advance(LAST_PROGRESS);
     run::check(simulation);
 
+    let buffered_bytes = simulation.handle().metrics().buffered_bytes;
     let world = simulation.state();
+    let memory_wait = if world.has_room(buffered_bytes) { Duration::ZERO } else { MEMORY_WAIT };
     let (mut bounded, mut unbounded) = (Vec::new(), Vec::new());
     for (index, it) in world.connections.iter().enumerate().filter(|(_, it)| it.end.is_none()) {
-        match bound_of(it, world.idle_timeout) {
+        if it.is_open {
+            check_handler_was_told(index, it);
+        }
+        match bound_of(it, world.idle_timeout, memory_wait) {
             Some(bound) => bounded.push((bound, index)),
-            None if is_waiting_by_choice(it) => unbounded.push(index),
+            None if world.idle_timeout.is_none() && is_waiting_by_choice(it) => {
+                unbounded.push(index)
+            }
             None => {}
         }
     }
@@ -68,7 +78,7 @@ fn abandon_channels(seed: u64) -> Vec<&'static str> {
     run::check(simulation);
     for &index in &unbounded {
         let label = simulation.state().connections[index].end.as_ref().map(|end| end.label);
-        let is_spared = matches!(label, None | Some("buffer_budget"));
+        let is_spared = matches!(label, None | Some("buffer_budget" | "input_cap"));
         assert!(is_spared, "connection {index} may wait for ever, but ended with {label:?}");
     }
     let rules = bounded.into_iter().map(|((_, rule), _)| rule);
@@ -99,19 +109,49 @@ fn leave_or_stall(simulation: &mut Simulation<World>) {
     }
 }
 
-fn bound_of(it: &Connection, idle_timeout: Option<Duration>) -> Option<Bound> {
+/// A handler hears at once that its peer has gone or its channel is closing, whatever it waits for.
+fn check_handler_was_told(index: usize, it: &Connection) {
+    assert!(it.got_closing || !it.is_closing, "{index} is closing without on_closing");
+    // A handover outlasts a reset for a while, so that the successor can have the last input.
+    if it.peer_reset.is_some() && it.is_changing_hands {
+        return;
+    }
+    assert!(it.got_closing || it.peer_reset.is_none(), "{index} was not told of the reset");
+    let was_told = it.got_eof || it.got_hangup || it.got_closing;
+    assert!(was_told || !it.peer_finished, "{index} was not told of the FIN");
+}
+
+fn bound_of(
+    it: &Connection,
+    idle_timeout: Option<Duration>,
+    memory_wait: Duration,
+) -> Option<Bound> {
     let Some(peer) = &it.peer else { return Some((CONNECT_TIMEOUT, "connecting")) };
     // With no reply owed, only the peer can be what holds the output up.
     let is_backed_up = it.owed == 0 && it.written - it.peer_received > HIGH_WATERMARK;
-    let is_deadlocked = is_backed_up && !it.is_paused && peer.unread_bytes() > 0;
+    // Input that only waits for memory may yet be read ahead, which would free the peer.
+    let is_deadlocked = memory_wait.is_zero()
+        && is_backed_up
+        && !it.is_outbound
+        && !it.is_paused
+        && peer.unread_bytes() > 0;
+    // Input that had to wait for memory is progress when it is read at last.
+    let idle_timeout = idle_timeout.map(|timeout| timeout + memory_wait / 2);
     tightest([
         (it.peer_reset.is_some(), CLOSE_TIMEOUT, "reset"),
-        (it.peer_finished, PROGRESS_TIMEOUT, "fin"),
+        (it.peer_finished, PROGRESS_TIMEOUT + memory_wait, "fin"),
         (it.is_closing && it.owed == 0, CLOSE_TIMEOUT, "closing"),
         (it.is_closing, PROGRESS_TIMEOUT, "closing_with_debt"),
         (is_deadlocked && !it.is_closing, DEADLOCK_TIMEOUT, "deadlock"),
-        idle_rule(idle_timeout),
+        idle_rule(idle_timeout.filter(|_| !keeps_input_waiting(it))),
     ])
+}
+
+/// Whether input may be waiting for the application, which is not idleness.
+fn keeps_input_waiting(it: &Connection) -> bool {
+    let has_input = it.consumed < it.peer_sent || (it.peer_finished && !it.got_eof);
+    let is_held = it.is_paused || it.is_changing_hands || it.owed >= MAX_OWED_REPLIES;
+    has_input && is_held && !it.is_closing
 }
 
 /// Whether a channel without a bound is sure to be left alone. One that has both input and output
@@ -160,7 +200,7 @@ fn abandon_relay(seed: u64, configs: &Configs) -> Option<&'static str> {
     let (time, rule) = tightest([
         (is_cut, RESET_TIMEOUT, "reset"),
         // The channel that is cut first passes that on, and its partner may wait for its own peer.
-        (has_left, PROGRESS_TIMEOUT + relays::CLOSE_TIMEOUT, "fin"),
+        (has_left, RELAY_PROGRESS_TIMEOUT + relays::CLOSE_TIMEOUT, "fin"),
         (is_deadlocked, deadlock_timeout + relays::CLOSE_TIMEOUT, "deadlock"),
         idle_rule(idle_timeout),
     ])?;

@@ -3,24 +3,27 @@
 use crate::actor::{self, Actor};
 use crate::seeds;
 use crate::world::{CLOSE_TIMEOUT, CONNECT_TIMEOUT, DEADLOCK_TIMEOUT};
-use crate::world::{HIGH_WATERMARK, INPUT_CAP, World, stream};
+use crate::world::{
+    Connection, HIGH_WATERMARK, INPUT_CAP, MAX_OWED_REPLIES, PROGRESS_TIMEOUT, World, stream,
+};
 use loopwright::testing::{Fault, Simulation};
 use loopwright::{Builder, Idle, Settings};
 use std::time::{Duration, Instant};
 
 const STEPS_PER_RUN: u64 = 400;
-const BUFFER_BUDGET: usize = 30_000;
 
 #[test]
 fn the_guarantees_hold_whatever_happens() {
     let wanted = "aborted buffer_budget close_timeout closed connect_failed connect_timeout \
-        deadlock_timeout eof handler idle_timeout input_cap migrated output_cap panicked replaced \
+        deadlock_timeout eof handler idle_timeout input_cap output_cap panicked handover \
         reset shutdown shutdown_deadline";
     seeds::explore(STEPS_PER_RUN, wanted, |seed| {
         let mut simulation = wander(seed, STEPS_PER_RUN);
         check_nothing_is_stuck(&mut simulation);
         shut_down(&mut simulation, STEPS_PER_RUN / 10);
-        simulation.handle().metrics().closes.into_keys().collect()
+        check_sums(&mut simulation);
+        let handover = (simulation.state().handovers > 0).then_some("handover");
+        simulation.handle().metrics().closes.into_keys().chain(handover).collect()
     });
 }
 
@@ -32,12 +35,13 @@ pub fn wander(seed: u64, steps: u64) -> Simulation<World> {
         .output_cap(8000)
         .input_cap(INPUT_CAP)
         .read_ahead([0, 5000][world.rng.usize(..2)])
-        .max_owed_replies(3)
+        .max_owed_replies(MAX_OWED_REPLIES)
         .close_timeout(CLOSE_TIMEOUT)
+        .progress_timeout(PROGRESS_TIMEOUT)
         .deadlock_timeout(DEADLOCK_TIMEOUT)
         .connect_timeout(CONNECT_TIMEOUT)
         .idle_timeout(Idle::Both, world.idle_timeout.unwrap_or(Duration::MAX));
-    let builder = Builder::new().settings(settings).buffer_budget(BUFFER_BUDGET);
+    let builder = Builder::new().settings(settings).buffer_budget(world.buffer_budget);
     let mut simulation = Simulation::of(builder.build(world).unwrap());
     simulation.allow_panics();
     for _ in 0..steps {
@@ -58,9 +62,9 @@ fn step(simulation: &mut Simulation<World>) {
         (9..50, Some(index)) => act_as_peer(world, index, now),
         (50..62, Some(index)) => actor::meddle(&mut simulation.context(), index),
         (62..72, _) if !world.replies.is_empty() => {
-            let reply = world.replies.swap_remove(world.rng.usize(..world.replies.len()));
+            let owed = world.replies.swap_remove(world.rng.usize(..world.replies.len()));
             if world.rng.bool() {
-                reply.send(());
+                owed.reply.send(());
             }
         }
         (72..76, Some(index)) => {
@@ -134,10 +138,10 @@ fn act_as_peer(world: &mut World, index: usize, now: Instant) {
 }
 
 pub fn check(simulation: &mut Simulation<World>) {
+    check_replies(simulation);
     let handle = simulation.handle();
     let (metrics, world) = (handle.metrics(), simulation.state());
     assert_eq!(metrics.panics, world.planned_panics, "a check inside a callback failed");
-    assert!(metrics.buffered_bytes <= BUFFER_BUDGET as u64);
     for (index, it) in world.connections.iter_mut().enumerate() {
         let Some(peer) = &it.peer else { continue };
         let output = peer.take_output();
@@ -146,6 +150,7 @@ pub fn check(simulation: &mut Simulation<World>) {
             "the wrong output on {index}"
         );
         it.peer_received += output.len();
+        it.taken = it.peer_sent - peer.unread_bytes();
         if peer.saw_eof() {
             assert_eq!(it.peer_received, it.promised, "a FIN before all the output of {index}");
         }
@@ -166,6 +171,45 @@ pub fn check(simulation: &mut Simulation<World>) {
     }
 }
 
+/// A worker can tell whether anybody still waits for its answer.
+fn check_replies(simulation: &mut Simulation<World>) {
+    let now = simulation.context().now();
+    let world = simulation.state();
+    for owed in &world.replies {
+        let (index, it) = (owed.index, &world.connections[owed.index]);
+        if it.end.is_some() || owed.deadline.is_some_and(|at| at < now) {
+            assert!(owed.reply.is_closed(), "nobody waits for an open reply of {index}");
+        } else if !it.is_closing && !it.got_closing && owed.deadline != Some(now) {
+            // A failure closes the reply at once, but `on_closing` comes only in the next turn.
+            let is_sound = it.peer_reset.is_none() && world.is_calm;
+            assert!(!is_sound || !owed.reply.is_closed(), "{index} waits for a closed reply");
+        }
+    }
+}
+
+/// Once every channel has ended, the loop's counters agree with what the peers and handlers saw.
+fn check_sums(simulation: &mut Simulation<World>) {
+    let (metrics, world) = (simulation.handle().metrics(), simulation.state());
+    let sum =
+        |part: fn(&Connection) -> usize| world.connections.iter().map(part).sum::<usize>() as u64;
+    assert_eq!(metrics.sent_bytes, sum(|it| it.peer_received), "sent bytes");
+    assert_eq!(
+        metrics.discarded_bytes,
+        sum(|it| it.end.as_ref().unwrap().discarded),
+        "lost output"
+    );
+    // Input that is still in the socket when its channel ends counts as received and discarded.
+    let (received, arrived) = (metrics.received_bytes, sum(|it| it.taken)..=sum(|it| it.peer_sent));
+    assert!(arrived.contains(&received), "{received} bytes count as received, of {arrived:?}");
+    assert_eq!(
+        metrics.discarded_input_bytes,
+        received - sum(|it| it.consumed - it.dropped),
+        "lost input"
+    );
+    assert_eq!(metrics.handovers, world.handovers, "handovers");
+    assert_eq!(metrics.closes.values().sum::<u64>(), sum(|_| 1), "closes");
+}
+
 /// With every obstacle gone, all input is delivered and all output sent, without a new event.
 fn check_nothing_is_stuck(simulation: &mut Simulation<World>) {
     let world = simulation.state();
@@ -180,10 +224,11 @@ fn check_nothing_is_stuck(simulation: &mut Simulation<World>) {
         (world.tasks_run, metrics.open_channels),
         (world.tasks_sent, world.live_handlers as u64)
     );
+    let has_room = world.has_room(metrics.buffered_bytes);
     for (index, it) in world.connections.iter().enumerate().filter(|(_, it)| it.peer.is_some()) {
         let deliverable = if it.peer_reset.is_some() { it.peer_received } else { it.promised };
         assert_eq!((it.owed, it.peer_received), (0, deliverable), "output is stuck on {index}");
-        if !it.is_paused && !it.is_closing && it.shown - it.consumed <= INPUT_CAP {
+        if has_room && !it.is_paused && !it.is_closing && it.shown - it.consumed <= INPUT_CAP {
             assert_eq!(
                 (it.shown, it.got_eof),
                 (it.peer_sent, it.peer_finished),
@@ -197,7 +242,10 @@ fn check_nothing_is_stuck(simulation: &mut Simulation<World>) {
 
 fn shut_down(simulation: &mut Simulation<World>, steps: u64) {
     (0..steps).for_each(|_| step(simulation));
-    simulation.handle().shutdown(Duration::from_secs(3600));
+    // Every wait has a shorter bound than the long grace, so only the short one can run out.
+    let grace =
+        [Duration::from_millis(80), Duration::from_secs(3600)][simulation.state().rng.usize(..2)];
+    simulation.handle().shutdown(grace);
     for _ in 0..steps {
         if !simulation.turn() {
             break;
@@ -205,7 +253,7 @@ fn shut_down(simulation: &mut Simulation<World>, steps: u64) {
         step(simulation);
         check(simulation);
     }
-    assert!(!simulation.advance(Duration::from_secs(3600)), "the loop outlived its deadline");
+    assert!(!simulation.advance(grace), "the loop outlived its deadline");
     check(simulation);
     let metrics = simulation.handle().metrics();
     let world = simulation.state();
