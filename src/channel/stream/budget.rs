@@ -15,6 +15,7 @@ use crate::timer::Nanos;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::mem;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// How long a frame keeps its turn without growing by `SMALL_INPUT_BYTES`.
 const TURN_PATIENCE: Nanos = 1_000_000_000;
@@ -147,7 +148,11 @@ impl Channels {
     #[inline]
     pub fn manage_memory(&mut self) {
         self.common.ledger.forget_writes();
-        if self.common.ledger.is_over_limit() || self.common.pressure.next_review.is_some() {
+        self.common.ledger.published().store(self.common.ledger.used(), Relaxed);
+        let pressure = &self.common.pressure;
+        // A stream may have begun to wait in this turn, for memory that is free again by now.
+        let has_waiters = !pressure.starters.is_empty() || !pressure.frames.is_empty();
+        if self.common.ledger.is_over_limit() || pressure.next_review.is_some() || has_waiters {
             self.relieve();
         }
     }

@@ -14,6 +14,9 @@ use super::Active;
 use crate::channel::{CloseReason, Idle, Notice};
 use crate::task::drop_contained;
 
+/// The most plaintext that one TLS record holds.
+const TLS_RECORD_BYTES: usize = 16 * 1024;
+
 /// Winding down: the close of a default callback, which lets the work under way finish first.
 impl Active<'_> {
     pub fn close_after_eof(&mut self) {
@@ -28,7 +31,11 @@ impl Active<'_> {
             return;
         }
         if !state.is_handing_over() {
-            let arrived = self.stream.held_bytes() + self.stream.link.unread();
+            // The bytes in the socket may complete a record whose start TLS has already taken.
+            let unread = self.stream.link.unread();
+            let in_tls =
+                if unread > 0 && self.stream.link.has_tls() { TLS_RECORD_BYTES } else { 0 };
+            let arrived = self.stream.held_bytes() + in_tls + unread;
             self.stream.extra().unserved = Some(arrived);
             self.note_served(0, 0);
         }
@@ -199,9 +206,9 @@ impl Active<'_> {
         self.stream.state.tell_closing();
         if state.can_write() && !state.is_finishing() {
             self.stream.state.begin_answer();
-            if state.owes() {
-                // This gap keeps the last words behind every reply. It becomes the barrier only
-                // after the callback, whose writes must follow it.
+            if state.owes() || state.is_finishing_production() {
+                // This gap keeps the last words behind every reply and a producer's output. It
+                // becomes the barrier only after the callback, whose writes must follow it.
                 let gap = self.keep_place();
                 self.stream.extra().last_words = Some(gap);
             }
@@ -225,7 +232,7 @@ impl Active<'_> {
     pub(super) fn end_output(&mut self) {
         let state = self.state();
         if let Some(queue) = &mut self.stream.queue
-            && state.is_past_replies(queue.front.is_empty())
+            && state.is_past_replies(queue.front.is_empty() && self.stream.link.unflushed() == 0)
             && let Some(gap) = queue.gaps.barrier.take()
         {
             queue.gaps.close(gap, &mut queue.front);

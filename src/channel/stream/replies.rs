@@ -44,6 +44,12 @@ impl Active<'_> {
 
     pub fn end_answer(&mut self) {
         self.stream.state.end_answer();
+        let state = self.state();
+        let has_failed = self.stream.extra().reason.as_ref().is_some_and(|it| !it.is_clean());
+        if has_failed && !state.is_finishing() && state.is_producing() {
+            // The reply may have started a producer, which gets no `on_writable` after an error.
+            self.cut_output();
+        }
         if let Some(queue) = &mut self.stream.queue
             && let Some(gap) = queue.gaps.filling.take()
         {

@@ -161,7 +161,13 @@ impl Active<'_> {
 
     #[inline(never)]
     fn change_interest(&mut self, wanted: Interest) {
-        let Some(fd) = self.stream.link.fd() else { return };
+        let Some(fd) = self.stream.link.fd() else {
+            // A selector would now report a reset that came together with the FIN.
+            if wanted.end == EndInterest::Reset {
+                self.check_connection();
+            }
+            return;
+        };
         let selector = &mut self.common.selector;
         if let Err(error) = self.entry.set_interest(selector, fd, self.token, wanted) {
             self.abort(CloseReason::Io(error));

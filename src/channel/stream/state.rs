@@ -310,7 +310,8 @@ transitions! {
     end_input: +INPUT_ENDED -UNCHECKED;
     vouch_for_input: +INPUT_WHOLE;
     truncate: +TRUNCATED;
-    deliver_eof: +EOF_DELIVERED;
+    /// The EOF says all that `on_hangup` would, even if a handover has it delivered again.
+    deliver_eof: +EOF_DELIVERED +TOLD_HANGUP;
     /// The EOF is to be delivered again, without the rest that came with it.
     take_rest: +REST_TAKEN -EOF_DELIVERED;
     offer: +OFFER;

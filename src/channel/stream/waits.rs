@@ -95,8 +95,8 @@ impl Active<'_> {
         Some(match () {
             () if state.is_dead() || state.is_connecting() => return None,
             () if state.is_broken() => return (!state.is_reading()).then_some(Wait::Resume),
-            () if self.stream.link.is_handshaking() => Wait::Handshake,
             () if state.is_cut() && !state.owes() => Wait::Cut,
+            () if self.stream.link.is_handshaking() => Wait::Handshake,
             () if state.is_closing() && state.has_sent_fin() && !state.owes() => {
                 // The FIN itself counts as one byte.
                 if backlog > Some(1) { Wait::Delivery } else { Wait::Linger }
@@ -121,6 +121,9 @@ impl Active<'_> {
     fn bound(&self, wait: Wait) -> Nanos {
         let settings = self.settings();
         match wait {
+            Wait::Handshake if self.state().is_closing() => {
+                settings.handshake_timeout.min(settings.delivery_timeout())
+            }
             Wait::Handshake => settings.handshake_timeout,
             // What looks like waiting input may be the FIN, after which `progress_timeout` holds.
             Wait::Deadlock if self.state().has_hung_up() => {

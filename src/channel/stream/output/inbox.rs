@@ -93,8 +93,12 @@ impl Inbox {
         let after = contents.backlog() + len;
         // The last quarter of the budget is kept for channels that are not backed up.
         let level = if after <= high_watermark { budget } else { budget - budget / 4 };
-        let fits_budget = || self.total.load(Relaxed) + self.used.load(Relaxed) + len <= level;
-        contents.backlog() == 0 || (after <= cap && fits_budget())
+        let (total, used) = (self.total.load(Relaxed), self.used.load(Relaxed));
+        match contents.backlog() {
+            // One write of any size is taken, but not one for each of a crowd of channels.
+            0 => total == 0 || total + used <= budget,
+            _ => after <= cap && total + used + len <= level,
+        }
     }
 
     fn recharge(&self, contents: &mut Contents) {
@@ -135,7 +139,9 @@ impl Inbox {
 
     fn ends_waits(&self, contents: &Contents) -> bool {
         let is_low = contents.backlog() <= contents.limits.high_watermark;
-        contents.is_closed || (is_low && self.has_room(contents, contents.refused_len))
+        // Nothing would wake the writer of a channel without a backlog, so it tries again at once.
+        let may_try = contents.backlog() == 0 || self.has_room(contents, contents.refused_len);
+        contents.is_closed || (is_low && may_try)
     }
 
     /// Makes a change, and then wakes the writers that no longer have to wait.
