@@ -7,10 +7,6 @@ use crate::handler::{Context, Readiness};
 use crate::reactor::Occupant;
 use crate::selector::Token;
 
-const DATAGRAMS_PER_TURN: usize = 64;
-/// More than any datagram, so that none is cut short.
-const DATAGRAM_BUFFER_BYTES: usize = 64 * 1024;
-
 impl<S> EventLoop<S> {
     pub(super) fn dispatch(&mut self) {
         let channels = &self.reactor.io.channels;
@@ -81,23 +77,6 @@ impl<S> EventLoop<S> {
             reactor.io.channels.consume(token, &mut reading, consumed.unwrap_or(0));
         }
         reactor.io.channels.end_reading(token, reading);
-    }
-
-    fn read_datagrams(&mut self, token: Token) {
-        let (reactor, buffer) = (&mut self.reactor, &mut self.datagram_buffer);
-        buffer.resize(DATAGRAM_BUFFER_BYTES, 0);
-        for _ in 0..DATAGRAMS_PER_TURN {
-            if reactor.io.failure.is_some() {
-                return;
-            }
-            let received = reactor.io.channels.source(token).and_then(|mut it| it.receive(buffer));
-            let Some(received) = received else { return };
-            reactor.call_datagram(token, |handler, cx| {
-                received
-                    .and_then(|(len, from)| handler.on_datagram(cx, &buffer[..len], from))
-                    .or_else(|error| handler.on_error(cx, error))
-            });
-        }
     }
 
     fn read_raw(&mut self, token: Token) {

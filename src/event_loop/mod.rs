@@ -1,6 +1,7 @@
 //! The loop: its turn, and one file for each phase.
 
 mod builder;
+mod datagrams;
 mod dispatch;
 mod floods;
 mod select;

@@ -6,8 +6,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 /// After the silence, a peer that has vanished is given up in a minute: six probes, 10 s apart.
-const KEEPALIVE_PROBES: TcpKeepalive =
-    TcpKeepalive::new().with_interval(Duration::from_secs(10)).with_retries(6);
+/// Windows sends ten, 6 s apart, because its older versions refuse any other count.
+const KEEPALIVE_PROBES: TcpKeepalive = if cfg!(windows) {
+    TcpKeepalive::new().with_interval(Duration::from_secs(6))
+} else {
+    TcpKeepalive::new().with_interval(Duration::from_secs(10)).with_retries(6)
+};
 
 pub(crate) type SocketHook = Arc<dyn Fn(&Socket) -> io::Result<()> + Send + Sync>;
 
