@@ -45,6 +45,11 @@ impl Gaps {
         self.bytes
     }
 
+    /// The part of that output which waits behind the barrier.
+    pub fn bytes_behind_barrier(&self) -> u64 {
+        self.barrier.map_or(0, |key| self.gaps[key].after.len())
+    }
+
     /// The heap that it holds, apart from shared bytes.
     #[inline]
     pub fn footprint(&self) -> usize {

@@ -38,7 +38,8 @@ impl ChannelHandle {
         self.id
     }
 
-    /// Queues `bytes`, all or none. With no backlog, a write of any size is taken.
+    /// Queues `bytes`, all or none. With no backlog, a write of any size is taken while the loop is
+    /// within its budget.
     ///
     /// # Errors
     /// [`Full`](Refusal::Full) if the bytes would take the channel's backlog past its

@@ -76,7 +76,7 @@ impl<S> Io<S> {
     }
 
     /// Ends this one loop as failed, as when its state is found corrupt. Its channels are reset and
-    /// get only `on_close`, its tasks and timers are dropped, the rest of the group carries on, and
+    /// get only `on_closing` and `on_close`, its tasks and timers are dropped, the rest of the group carries on, and
     /// `run` or `join` returns `error`.
     pub fn fail_loop(&mut self, error: io::Error) {
         self.failure.get_or_insert(error);

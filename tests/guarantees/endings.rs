@@ -329,3 +329,59 @@ fn output_that_is_lost_is_counted_wherever_it_waited() {
     it.act(|cx| (cx.channel_handle().write(&zeros(50)).unwrap(), cx.abort()));
     assert_eq!((it.metrics().sent_bytes, it.metrics().discarded_bytes), (10, 43_340));
 }
+
+#[test]
+fn a_shutdown_stops_waiting_for_input_in_time_to_end_cleanly() {
+    for (is_paused, grace) in [(true, seconds(20)), (false, seconds(20)), (false, millis(900))] {
+        let mut it = witnessed(|events| {
+            let never_whole = Probe::new(events).read(|_, _| Ok(0));
+            Witness::new(events, never_whole).last_words(|cx| _ = cx.write(b"bye"))
+        });
+        if is_paused {
+            it.act(|cx| cx.pause_reading());
+        }
+        it.peer.send("x");
+        it.simulation.settle();
+        it.simulation.handle().shutdown(grace);
+        while !it.peer.saw_eof() && it.simulation.advance(millis(300)) {
+            it.peer.send("x");
+        }
+        assert_eq!((it.output(), it.peer.saw_eof()), ("bye".into(), true), "{is_paused} {grace:?}");
+    }
+}
+
+#[test]
+fn a_burst_through_a_handle_does_not_cut_the_next_handlers_output() {
+    let mut it = witnessed(Witness::plain);
+    let handle = it.act(|cx| cx.channel_handle());
+    handle.write(&zeros(70 * KIB)).unwrap();
+    it.act(|cx| cx.replace_handler(Witness::plain(&Events::new()).failing_in("read")));
+    it.peer.send("x");
+    it.after(seconds(1));
+    assert!(it.peer.saw_eof());
+}
+
+#[test]
+#[cfg(target_os = "linux")] // Only Linux says whether a FIN came before a reset.
+fn a_whole_input_gets_its_eof_even_if_a_write_meets_the_reset_first() {
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let mut client = std::net::TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+    let (mut event_loop, events) = (EventLoop::new().unwrap(), Events::new());
+    let probe = Probe::new(&events).on("open", |cx| cx.pause_reading());
+    let id = event_loop.context().adopt(listener.accept().unwrap().0, probe).unwrap();
+    event_loop.turn(Some(Duration::ZERO)).unwrap();
+    client.write_all(b"whole").unwrap();
+    drop(client);
+    // A write this large goes to the socket at once, so no select sees the reset first.
+    let mut cx = event_loop.context();
+    let mut channel = cx.channel(id).unwrap();
+    channel.write(&zeros(20_000));
+    channel.write(&zeros(20_000));
+    channel.resume_reading();
+    let mut seen = Vec::new();
+    while !seen.iter().any(|event: &String| event.starts_with("close")) {
+        event_loop.turn(Some(PATIENCE)).unwrap();
+        seen.extend(events.take());
+    }
+    assert!(seen.iter().any(|event| event.starts_with("eof")), "{seen:?}");
+}

@@ -250,3 +250,32 @@ fn frame_handlers_and_boxed_handlers_hear_of_a_hangup_and_a_close() {
     assert_eq!(events.take(), ["hangup"]);
     assert_eq!(peer.take_output(), b"bye");
 }
+
+/// A probe that writes 100 blocks of `d` from `on_writable`.
+fn producer(events: &Events) -> Probe {
+    let mut left = 100;
+    Probe::new(events).on("writable", move |cx| {
+        while cx.is_writable() && left > 0 {
+            left -= 1;
+            cx.write(&[b'd'; 8 * KIB]);
+        }
+    })
+}
+
+#[test]
+fn last_words_of_any_size_follow_a_producer_that_an_idle_timeout_lets_finish() {
+    for len in [3, 40 * KIB, 200 * KIB] {
+        let mut it =
+            witnessed_with(Settings::default().idle_timeout(Idle::Both, MINUTE), |events| {
+                Witness::new(events, producer(events))
+                    .last_words(move |cx| _ = cx.write(&vec![b'B'; len]))
+            });
+        it.peer.read_at_most(0);
+        it.act(|cx| cx.write(&[b'd'; 100 * KIB]));
+        it.after(seconds(61));
+        it.peer.read_freely();
+        it.after(seconds(1));
+        assert!(it.output() == "d".repeat(900 * KIB) + &"B".repeat(len), "{len}");
+        assert!(it.peer.saw_eof());
+    }
+}

@@ -332,3 +332,49 @@ fn the_close_timeout_looks_at_the_socket_first() {
     });
     assert_eq!(event, "alive");
 }
+
+/// Opens a peer that reads nothing yet, and lets `write` queue its output.
+fn downloader(
+    simulation: &mut Simulation,
+    write: impl FnOnce(&mut loopwright::Channel<'_>),
+) -> Peer {
+    let peer = simulation.open(Probe::new(&Events::new()));
+    peer.read_at_most(0);
+    write(&mut simulation.context().channel(peer.id()).unwrap());
+    simulation.settle();
+    peer
+}
+
+#[test]
+fn slow_downloads_of_many_parts_of_a_cache_do_not_stop_the_loop() {
+    let mut simulation = simulate(Builder::new().buffer_budget(64 * MIB));
+    let cache = zeros(90 * MIB);
+    let parts = (0..30).map(|index| cache.slice(index * 3 * MIB..(index + 1) * 3 * MIB));
+    let peers = Vec::from_iter(
+        parts.map(|part| downloader(&mut simulation, |channel| _ = channel.write_shared(&part))),
+    );
+    let newcomer = simulation.open(Probe::echo(&Events::new()));
+    newcomer.send("ping");
+    for _ in 0..10 {
+        peers.iter().for_each(|peer| peer.read_at_most(2 * KIB));
+        simulation.advance(millis(500));
+    }
+    assert_eq!((newcomer.take_output(), count_reset(&peers)), (b"ping".to_vec(), 0));
+}
+
+#[test]
+fn one_large_write_does_not_lower_the_budget_once_it_is_sent() {
+    let mut simulation = simulate(Builder::new().buffer_budget(16 * MIB));
+    let paused = |simulation: &mut Simulation| {
+        [(); 3].map(|()| downloader(simulation, |channel| _ = channel.write(&zeros(MIB))))
+    };
+    let (earlier, cache) = (paused(&mut simulation), zeros(20 * MIB));
+    let fast = simulation.open(Probe::new(&Events::new()));
+    simulation.context().channel(fast.id()).unwrap().write_shared(&cache);
+    simulation.advance(DAY);
+    assert_eq!(fast.take_output().len(), 20 * MIB);
+    let later = paused(&mut simulation);
+    simulation.open(Probe::echo(&Events::new())).send("ping");
+    simulation.advance(seconds(3));
+    assert_eq!(count_reset(&earlier) + count_reset(&later), 0);
+}

@@ -153,3 +153,18 @@ fn a_writer_that_waits_delivers_everything_within_a_small_cap() {
         writer.join().unwrap();
     }
 }
+
+#[test]
+fn a_shutdown_lets_a_handle_that_waits_for_room_finish_its_stream() {
+    let mut it = witnessed(Witness::plain);
+    let handle = it.act(|cx| cx.channel_handle());
+    handle.wait_writable().unwrap();
+    it.simulation.handle().shutdown(MINUTE);
+    for _ in 0..5 {
+        it.after(millis(500));
+        handle.write(b"part ").unwrap();
+    }
+    handle.close();
+    it.after(millis(1));
+    assert_eq!((it.output(), it.peer.saw_eof()), ("part ".repeat(5), true));
+}

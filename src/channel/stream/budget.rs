@@ -242,12 +242,14 @@ impl Channels {
     fn review(&mut self) {
         self.forget_departed_waiters();
         self.end_wasted_turns();
+        let mut holders = self.large_holders();
+        let largest = holders.iter().map(Holder::size).max();
+        self.common.ledger.forget_writes_if_sent(largest.unwrap_or(0));
         let (now, ledger, pressure) =
             (self.common.stamp(), &self.common.ledger, &self.common.pressure);
         let has_waiters = !pressure.starters.is_empty() || !pressure.frames.is_empty();
         let limit = if has_waiters { ledger.limit() } else { ledger.budget() };
         if ledger.used() > limit {
-            let mut holders = self.large_holders();
             holders.retain(|holder| holder.has_stalled(now));
             holders.sort_by_key(|holder| Reverse(holder.weight(now)));
             for holder in holders {
@@ -352,8 +354,9 @@ impl Channels {
         holders
     }
 
-    /// Adds up the large shared bytes that someone else holds too, such as a cache, and those that
-    /// could never fit and are being read. Making other peers wait for them would only stall the loop.
+    /// Adds up the shared bytes that someone else holds too, such as a cache, if they are large or are
+    /// being read, and those that could never fit and are being read. Making other peers wait for them
+    /// would only stall the loop.
     fn unfreeable_shared_bytes(&self, now: Nanos) -> u64 {
         let (budget, mut found) = (self.common.ledger.budget(), BTreeMap::new());
         for (_, slot) in self.slots.iter() {
@@ -361,7 +364,8 @@ impl Channels {
             let is_read = stream.progress(now).is_some_and(|progress| progress.is_steady(now));
             for bytes in stream.shared() {
                 let len = bytes.len() as u64;
-                if (len >= budget / 16 && !bytes.is_unique()) || (len > budget && is_read) {
+                let is_cached = !bytes.is_unique() && (is_read || len >= budget / 16);
+                if is_cached || (len > budget && is_read) {
                     found.insert(Ledger::identity(bytes), len);
                 }
             }

@@ -13,6 +13,7 @@
 use super::Active;
 use crate::channel::{CloseReason, Idle, Notice};
 use crate::task::drop_contained;
+use crate::timer::Nanos;
 
 /// The most plaintext that one TLS record holds.
 const TLS_RECORD_BYTES: usize = 16 * 1024;
@@ -77,6 +78,21 @@ impl Active<'_> {
                 0 => self.stream.state.finish_serving(),
                 _ => self.stream.state.start_discarding(),
             }
+        }
+    }
+
+    /// When a shutdown stops waiting for this stream's handler to take its input.
+    pub(super) fn end_of_serving(&self) -> Nanos {
+        let state = self.state();
+        let is_serving = self.stream.extra.as_ref().is_some_and(|it| it.unserved.is_some());
+        let waits = is_serving && !state.drains_input() && !state.has_hung_up() && !state.is_dead();
+        if waits { self.common.serves_until } else { Nanos::MAX }
+    }
+
+    pub(super) fn check_serving(&mut self, now: Nanos) {
+        if self.end_of_serving() <= now {
+            self.stream.state.start_discarding();
+            self.drop_held();
         }
     }
 
@@ -189,6 +205,10 @@ impl Active<'_> {
         self.drop_held();
         let is_unborn = self.state().is_connecting() || self.stream.link.is_handshaking();
         if is_unborn && self.stream.queued_bytes() == 0 && !self.state().owes() {
+            if self.state().is_cut() {
+                // The peer may have accepted the connection by now.
+                self.stream.link.reset_on_close();
+            }
             self.end();
         }
     }

@@ -78,6 +78,7 @@ impl Active<'_> {
     /// Forgets what the old handler was told, and what it asked for.
     pub fn change_handler(&mut self) {
         self.stream.state.change_handler();
+        self.forget_remote_producer();
         if let Some(extra) = &mut self.stream.extra {
             (extra.owed_replies, extra.unserved, extra.frame_limit) = (None, None, None);
         }

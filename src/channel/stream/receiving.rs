@@ -135,12 +135,16 @@ impl Active<'_> {
             return;
         }
         let Err(error) = self.stream.link.check() else { return };
+        self.vouch_if_after_fin(&error);
+        self.fail(CloseReason::from_io(error));
+    }
+
+    /// Notes that the input is whole, if the connection's first error says so.
+    pub(super) fn vouch_if_after_fin(&mut self, error: &io::Error) {
         // Linux reports a reset in this way only if the peer's FIN came first.
-        let follows_fin = error.kind() == io::ErrorKind::BrokenPipe;
-        if follows_fin && !self.stream.link.has_tls() {
+        if error.kind() == io::ErrorKind::BrokenPipe && !self.stream.link.has_tls() {
             self.stream.state.vouch_for_input();
         }
-        self.fail(CloseReason::from_io(error));
     }
 
     /// Charges the ledger for the buffers that the link holds now.

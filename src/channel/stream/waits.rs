@@ -76,6 +76,7 @@ impl Channels {
         }
         let is_stranded = active.check_wait(now, now.saturating_sub(deadline), partner_backlog);
         active.check_idle(now, partner_backlog);
+        active.check_serving(now);
         active.update_deadline();
         if is_stranded {
             self.give_up_on_partner(token);
@@ -186,7 +187,7 @@ impl Active<'_> {
             let dial = extra.dial.as_ref().map(|dial| dial.next_deadline());
             first = extra.back_off_end.into_iter().chain(dial).fold(first, Nanos::min);
         }
-        first = first.min(self.next_idle_deadline());
+        first = first.min(self.next_idle_deadline()).min(self.end_of_serving());
         self.common.deadlines.set(self.token, self.entry, first);
     }
 

@@ -161,6 +161,13 @@ impl Ledger {
         }
     }
 
+    /// Forgets the large writes if the stream that holds the most has little of one left.
+    pub fn forget_writes_if_sent(&mut self, largest_holding: u64) {
+        if largest_holding < self.largest_write / 8 {
+            (self.largest_write, self.limit) = (0, self.budget);
+        }
+    }
+
     fn leaving_room(&self, level: u64) -> u64 {
         level.min(self.ceiling().saturating_sub(self.largest_write)).max(self.budget / 4)
     }

@@ -37,7 +37,11 @@ impl Active<'_> {
             self.write_failed(error);
         }
         if self.state().is_unwritable() {
-            match self.stream.queued_bytes() <= self.settings().low_watermark {
+            // The last words wait for a producer, so they must not keep it from producing.
+            let last_words = self.stream.queue.as_ref().map(|it| it.gaps.bytes_behind_barrier());
+            match self.stream.queued_bytes() - last_words.unwrap_or(0)
+                <= self.settings().low_watermark
+            {
                 true => self.stream.state.become_writable(),
                 false => self.update_auto_pause(),
             }
@@ -129,7 +133,14 @@ impl Active<'_> {
             io::ErrorKind::WouldBlock => self.stream.state.block(),
             io::ErrorKind::Interrupted => self.stream.state.put_off_flush(),
             _ if sys::socket::is_shortage(&error) => self.stream.state.back_off(),
-            _ if sys::socket::is_reset(&error) => self.fail(CloseReason::Reset),
+            _ if sys::socket::is_reset(&error) => {
+                // A splice or a file may already have taken the first error, which alone tells.
+                let has_file = self.stream.queue.as_ref().and_then(|it| it.front.first_file());
+                if cfg!(target_os = "linux") && has_file.is_none() && !self.state().is_relayed() {
+                    self.vouch_if_after_fin(&error);
+                }
+                self.fail(CloseReason::Reset);
+            }
             _ => self.abort(CloseReason::Io(error)),
         }
     }

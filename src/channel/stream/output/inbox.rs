@@ -95,8 +95,9 @@ impl Inbox {
         let level = if after <= high_watermark { budget } else { budget - budget / 4 };
         let (total, used) = (self.total.load(Relaxed), self.used.load(Relaxed));
         match contents.backlog() {
-            // One write of any size is taken, but not one for each of a crowd of channels.
-            0 => total == 0 || total + used <= budget,
+            // One write of any size is taken, but not one for each of a crowd of channels. It may
+            // pass the budget a little, or writers that keep that full would starve this one.
+            0 => total == 0 || total + used <= budget + budget / 8,
             _ => after <= cap && total + used + len <= level,
         }
     }
@@ -213,6 +214,13 @@ impl Active<'_> {
             let contents = inbox.contents();
             contents.has_producer && !contents.is_closed && Arc::strong_count(inbox) > 1
         })
+    }
+
+    /// Forgets that a handle was sending a stream, which was the business of an earlier handler.
+    pub(in crate::channel::stream) fn forget_remote_producer(&self) {
+        if let Some(inbox) = self.inbox() {
+            inbox.contents().has_producer = false;
+        }
     }
 
     pub(in crate::channel::stream) fn publish_backlog(&self) {
