@@ -18,7 +18,7 @@ pub(crate) use in_turn::{InTurn, would_deadlock};
 pub(crate) use listeners::{Admission, Listening, LocalFactory};
 pub(crate) use placer::Placer;
 pub(crate) use replies::{Replies, ReplyKey, ReturnPath, Then};
-pub(crate) use timers::{Alarm, Timers};
+pub(crate) use timers::{Alarm, Firing, Timers};
 pub(crate) use watchdog::Watchdog;
 
 use self::watchdog::Activity;

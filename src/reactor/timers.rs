@@ -15,11 +15,33 @@ const NONE: u32 = u32::MAX;
 #[repr(u32)]
 pub(crate) enum Alarm<S: 'static> {
     ChannelOnce(Node),
+    ChannelKeyed(Node, u64),
     ChannelEvery(Node, Nanos),
     Once(Once<S>),
     /// The closure is boxed twice, because a thin pointer keeps every alarm small. It is taken out
     /// while it runs.
     Every(Nanos, Option<Box<Tick<S>>>),
+}
+
+impl<S> Alarm<S> {
+    /// `None` for a timer that belongs to no channel.
+    #[inline]
+    fn node(&mut self) -> Option<&mut Node> {
+        match self {
+            Self::ChannelOnce(node) | Self::ChannelKeyed(node, _) | Self::ChannelEvery(node, _) => {
+                Some(node)
+            }
+            Self::Once(_) | Self::Every(..) => None,
+        }
+    }
+}
+
+/// How a channel's timer fires.
+pub(crate) enum Firing {
+    Once,
+    /// Once, with a key of the user's.
+    Keyed(u64),
+    Every(Nanos),
 }
 
 /// A timer's place in the list of its channel's timers, which are cancelled when the handler ends.
@@ -41,11 +63,13 @@ pub(crate) struct Timers<S: 'static> {
     wheel: Wheel<Alarm<S>>,
     /// The list of each channel's timers, by the channel's index.
     of_channel: Vec<List>,
+    /// The keyed timer whose callback is running, and its key. It has already left the wheel.
+    running: Option<(TimerKey, u64)>,
 }
 
 impl<S> Timers<S> {
     pub fn new() -> Self {
-        Self { wheel: Wheel::new(), of_channel: Vec::new() }
+        Self { wheel: Wheel::new(), of_channel: Vec::new(), running: None }
     }
 
     pub fn take_all(&mut self) -> impl Iterator<Item = Alarm<S>> + use<S> {
@@ -62,18 +86,19 @@ impl<S> Timers<S> {
         self.wheel.insert(deadline, alarm)
     }
 
-    /// Sets a channel's timer, which repeats if it has a `period`.
+    /// Sets a channel's timer.
     #[inline]
-    pub fn insert_for(&mut self, token: Token, deadline: Nanos, period: Option<Nanos>) -> TimerKey {
+    pub fn insert_for(&mut self, token: Token, deadline: Nanos, firing: Firing) -> TimerKey {
         let channel = token.index as usize;
         if self.of_channel.len() <= channel {
             self.of_channel.resize(channel + 1, List { owner: token, first: NONE });
         }
         let next = self.of_channel[channel].first;
         let node = Node { channel: token.index, previous: NONE, next };
-        let alarm = match period {
-            Some(period) => Alarm::ChannelEvery(node, period),
-            None => Alarm::ChannelOnce(node),
+        let alarm = match firing {
+            Firing::Once => Alarm::ChannelOnce(node),
+            Firing::Keyed(user_key) => Alarm::ChannelKeyed(node, user_key),
+            Firing::Every(period) => Alarm::ChannelEvery(node, period),
         };
         let key = self.wheel.insert(deadline, alarm);
         self.of_channel[channel] = List { owner: token, first: key.index() };
@@ -81,6 +106,14 @@ impl<S> Timers<S> {
             self.node(next).previous = key.index();
         }
         key
+    }
+
+    pub fn user_key(&self, key: TimerKey) -> Option<u64> {
+        match (self.running, self.wheel.get(key)) {
+            (Some((running, user_key)), _) if running == key => Some(user_key),
+            (_, Some(&Alarm::ChannelKeyed(_, user_key))) => Some(user_key),
+            _ => None,
+        }
     }
 
     #[inline]
@@ -92,7 +125,7 @@ impl<S> Timers<S> {
     #[inline(always)]
     pub fn cancel(&mut self, key: TimerKey) -> bool {
         let Some(alarm) = self.wheel.get_mut(key) else { return false };
-        if let Alarm::ChannelOnce(node) | Alarm::ChannelEvery(node, _) = *alarm {
+        if let Some(&mut node) = alarm.node() {
             self.unlink(node);
         }
         self.wheel.discard_at(key.index());
@@ -120,10 +153,8 @@ impl<S> Timers<S> {
 
     #[inline]
     fn node(&mut self, index: u32) -> &mut Node {
-        match self.wheel.payload_at(index) {
-            Some(Alarm::ChannelOnce(node) | Alarm::ChannelEvery(node, _)) => node,
-            _ => unreachable!("a channel's list holds only its own live timers"),
-        }
+        let node = self.wheel.payload_at(index).and_then(Alarm::node);
+        node.expect("a channel's list holds only its own live timers")
     }
 }
 
@@ -156,6 +187,11 @@ impl<S> Reactor<S> {
                 self.io.timers.cancel(key);
                 Some(Alarm::ChannelOnce(node))
             }
+            Some(&mut Alarm::ChannelKeyed(node, user_key)) => {
+                self.io.timers.cancel(key);
+                self.io.timers.running = Some((key, user_key));
+                Some(Alarm::ChannelOnce(node))
+            }
             _ => wheel.remove(key),
         };
         match alarm {
@@ -166,6 +202,7 @@ impl<S> Reactor<S> {
                         handler.on_timer(cx, id).inspect_err(|_| cx.channels.cut_output(token))
                     });
                 }
+                self.io.timers.running = None;
             }
             Some(Alarm::Once(task)) => drop(self.guard("a timer", task)),
             Some(Alarm::Every(_, Some(mut tick))) => {

@@ -13,12 +13,21 @@ pub(crate) fn nanos(duration: Duration) -> Nanos {
 
 pub(crate) struct Clock {
     real: Stopwatch,
+    /// The stopwatch runs ahead of `Instant` by at most this, since the two are not started at once.
+    lead: Nanos,
     manual: Option<Nanos>,
 }
 
 impl Clock {
     pub fn real() -> Self {
-        Self { real: Stopwatch::start(), manual: None }
+        let real = Stopwatch::start();
+        let measure_lead = || {
+            let by_instant = nanos(real.origin.elapsed());
+            real.elapsed_nanos().saturating_sub(by_instant)
+        };
+        // A preemption between the two readings overstates the lead.
+        let lead = measure_lead().min(measure_lead()).min(measure_lead());
+        Self { real, lead, manual: None }
     }
 
     /// Stops following real time, and reads `now` from here on.
@@ -34,6 +43,14 @@ impl Clock {
     #[inline]
     pub fn after(&self, delay: Duration) -> Nanos {
         self.now().saturating_add(nanos(delay))
+    }
+
+    /// The time at which `instant` has come, or now if it already has.
+    #[inline]
+    pub fn at(&self, instant: Instant) -> Nanos {
+        let time = nanos(instant.saturating_duration_since(self.real.origin));
+        let lead = if self.manual.is_some() { 0 } else { self.lead };
+        time.saturating_add(lead).max(self.now())
     }
 
     /// What is left of a `delay` that another thread asked for at `start`. A clock that is stepped

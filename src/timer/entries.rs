@@ -160,6 +160,11 @@ impl<T> Entries<T> {
     }
 
     #[inline]
+    pub fn get(&self, key: TimerKey) -> Option<&Timer<T>> {
+        self.at(key.index).filter(|timer| timer.serial == key.serial)
+    }
+
+    #[inline]
     pub fn get_mut(&mut self, key: TimerKey) -> Option<&mut Timer<T>> {
         self.at_mut(key.index).filter(|timer| timer.serial == key.serial)
     }

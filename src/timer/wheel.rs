@@ -82,8 +82,12 @@ impl<T> Wheel<T> {
     /// The deadline that the timer was last given, or `None` if it has been removed.
     #[inline]
     pub fn deadline(&self, key: TimerKey) -> Option<Nanos> {
-        let timer = self.entries.at(key.index())?;
-        (timer.key(key.index()) == key).then(|| timer.deadline())
+        self.entries.get(key).map(Timer::deadline)
+    }
+
+    #[inline]
+    pub fn get(&self, key: TimerKey) -> Option<&T> {
+        self.entries.get(key).map(|timer| &timer.payload)
     }
 
     #[inline]

@@ -8,6 +8,7 @@ mod support;
 mod batches;
 mod blocking;
 mod fairness;
+mod keyed_timers;
 mod metrics;
 #[cfg(all(target_os = "linux", feature = "io-uring"))]
 mod ring;
