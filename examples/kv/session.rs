@@ -5,11 +5,11 @@ use super::command::{self, Action, Command};
 use super::resp::{Request, Requests};
 use super::store::Store;
 use loopwright::codec::{FrameHandler, Framed};
-use loopwright::{Address, Context, EventLoopGroup, Listen, LoopContext, Reply};
+use loopwright::{Address, Context, Dropped, EventLoopGroup, Listen, LoopContext};
 use std::borrow::Cow;
+use std::cell::Cell;
 use std::io;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::rc::Rc;
 
 /// Redis clients write a whole pipeline before they read, so this much of one is held for them.
 const PIPELINE_BYTES: usize = 64 * 1024 * 1024;
@@ -55,12 +55,9 @@ fn say(cx: &mut Context<'_, Store>, answer: Answer<'_>) {
     answer.write(&mut cx.split_channel().1);
 }
 
-/// Keeps a place in the output. If a loop refuses the task that has the reply, an error fills it.
-fn say_later(cx: &mut Context<'_, Store>) -> Reply<Answer<'static>> {
-    cx.ordered_reply(|_: &mut Session, cx, answer| {
-        say(cx, answer.unwrap_or(Answer::Error("the key's loop is overloaded or down".into())));
-        Ok(())
-    })
+/// Writes an answer from another loop. There is none if that loop has failed.
+fn pass_on(cx: &mut Context<'_, Store>, answer: Result<Answer<'_>, Dropped>) {
+    say(cx, answer.unwrap_or(Answer::Error("the key's loop is overloaded or down".into())));
 }
 
 #[inline]
@@ -75,41 +72,43 @@ fn run(cx: &mut Context<'_, Store>, action: Action, key: &[u8], value: &[u8]) {
         }
         return;
     }
-    let (reply, key, value) = (say_later(cx), Text::from_slice(key), Text::from_slice(value));
-    _ = cx.group().loops()[owner].execute(move |cx| {
+    let (key, value) = (Text::from_slice(key), Text::from_slice(value));
+    let apply = move |cx: &mut LoopContext<'_, Store>| {
         let (store, io) = cx.split();
-        reply.send(store.apply(io, action, &key, &value).into_owned());
+        store.apply(io, action, &key, &value).into_owned()
+    };
+    cx.ordered_ask(owner, apply, |_: &mut Session, cx, answer| {
+        pass_on(cx, answer);
+        Ok(())
     });
 }
 
 /// Asks all the owners at once, so that the client's later commands queue behind this one.
-fn delete_many<'a>(cx: &mut Context<'_, Store>, keys: impl ExactSizeIterator<Item = &'a [u8]>) {
-    let (keys_left, reply) = (keys.len().into(), say_later(cx));
-    let deletion = Arc::new(Deletion { keys_left, deleted: 0.into(), reply });
+fn delete_many<'a>(cx: &mut Context<'_, Store>, keys: impl Iterator<Item = &'a [u8]>) {
     let mut shares = vec![Vec::new(); cx.group().loops().len()];
     keys.for_each(|key| shares[cx.group().route(key).index()].push(Text::from_slice(key)));
     let own_share = std::mem::take(&mut shares[cx.index()]);
-    for (owner, keys) in cx.group().loops().iter().zip(shares).filter(|it| !it.1.is_empty()) {
-        let deletion = Arc::clone(&deletion);
-        _ = owner.execute(move |cx| deletion.do_share(cx, &keys));
+    let total = Rc::new(Cell::new(Ok(delete(cx, &own_share))));
+    for (owner, keys) in shares.into_iter().enumerate().filter(|(_, keys)| !keys.is_empty()) {
+        let total = Rc::clone(&total);
+        let add = move |_: &mut Session, cx: &mut Context<'_, Store>, count: Result<i64, _>| {
+            total.set(total.get().and_then(|sum| Ok(sum + count?)));
+            say_total(cx, total);
+            Ok(())
+        };
+        cx.ordered_ask(owner, move |cx| delete(cx, &keys), add);
     }
-    deletion.do_share(cx, &own_share);
+    say_total(cx, total);
 }
 
-struct Deletion {
-    keys_left: AtomicUsize,
-    deleted: AtomicUsize,
-    reply: Reply<Answer<'static>>,
+fn delete(cx: &mut LoopContext<'_, Store>, keys: &[Text]) -> i64 {
+    let (store, io) = cx.split();
+    keys.iter().filter(|key| store.delete(io, key)).count() as i64
 }
 
-impl Deletion {
-    /// The last loop to finish sends the total, unless one of them refused its share.
-    fn do_share(self: Arc<Self>, cx: &mut LoopContext<'_, Store>, keys: &[Text]) {
-        let (store, io) = cx.split();
-        self.deleted.fetch_add(keys.iter().filter(|key| store.delete(io, key)).count(), Relaxed);
-        self.keys_left.fetch_sub(keys.len(), Relaxed);
-        if let Some(done) = Arc::into_inner(self).filter(|it| it.keys_left.load(Relaxed) == 0) {
-            done.reply.send(Answer::Integer(done.deleted.into_inner() as i64));
-        }
+/// Only the last holder of the total writes it. The asks' places lie side by side, so any will do.
+fn say_total(cx: &mut Context<'_, Store>, total: Rc<Cell<Result<i64, Dropped>>>) {
+    if let Some(total) = Rc::into_inner(total) {
+        pass_on(cx, total.get().map(Answer::Integer));
     }
 }

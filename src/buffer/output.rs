@@ -153,16 +153,16 @@ impl Output {
         }
     }
 
-    /// Fills `slices` with the front of the queue, up to the first file or the limit of one send,
-    /// and returns how many it used.
-    pub fn gather<'a>(&'a self, slices: &mut [IoSlice<'a>]) -> usize {
+    /// Fills `slices` with the front of the queue, up to the first file, `budget` bytes or the limit of
+    /// one send, and returns how many it used.
+    pub fn gather<'a>(&'a self, slices: &mut [IoSlice<'a>], budget: usize) -> usize {
         let chunks = self.chunks.iter().map(|chunk| match chunk {
             Chunk::Copied(bytes) => Some(&bytes[..]),
             Chunk::Shared(bytes) => Some(&bytes[..]),
             Chunk::File(_) => None,
         });
         let tail = Some(&self.tail[..]).filter(|tail| !tail.is_empty());
-        let (mut room, mut sent) = (MAX_SEND_BYTES, self.sent as usize);
+        let (mut room, mut sent) = (MAX_SEND_BYTES.min(budget), self.sent as usize);
         let front = chunks.chain([tail]).map_while(|bytes| {
             let bytes = &bytes.filter(|_| room > 0)?[mem::take(&mut sent)..];
             let fitting = &bytes[..bytes.len().min(room)];
@@ -286,7 +286,7 @@ mod tests {
             (Output::default(), Bytes::from(vec![0; MAX_SEND_BYTES / 64 - 1]));
         (0..200).for_each(|_| _ = output.push_shared(&bytes));
         let mut slices = [IoSlice::new(&[]); 256];
-        assert_eq!(output.gather(&mut slices), 65);
+        assert_eq!(output.gather(&mut slices, usize::MAX), 65);
         assert_eq!(slices.iter().map(|slice| slice.len()).sum::<usize>(), MAX_SEND_BYTES);
     }
 }

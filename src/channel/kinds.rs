@@ -98,6 +98,18 @@ impl Channels {
         None
     }
 
+    /// Puts off the notices of a channel that has had its share of them. A stream whose handler
+    /// `is_producing` goes on in the bulk lane, and any other channel in the next pass.
+    pub fn put_off_notices(&mut self, token: Token, is_producing: bool) {
+        match self.stream(token).filter(|_| is_producing) {
+            Some(mut stream) => {
+                stream.flush();
+                stream.continue_in_bulk();
+            }
+            None => self.settle_later(token),
+        }
+    }
+
     /// Sends what the dirty channels have queued, and leaves them dirty.
     pub fn flush_dirty(&mut self) {
         for position in 0..self.dirty_count() {

@@ -25,4 +25,4 @@ pub(crate) use kinds::Notice;
 pub(crate) use listener::{Accepted, Acceptor};
 pub(crate) use source::{ActiveSource, Medium};
 pub(crate) use stream::{Active, Inbox, OwedReply, Parcel, Reading, Step, View};
-pub(crate) use table::Channels;
+pub(crate) use table::{Channels, Lane};

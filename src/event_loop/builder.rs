@@ -1,8 +1,9 @@
 //! Options for a loop or a group, and putting a loop together.
 
 use super::EventLoop;
-use super::floods::Floods;
+use super::debts::Debts;
 use super::select::Selecting;
+use super::shares::Shares;
 use crate::channel::{Channels, Settings};
 use crate::handler::{GroupHandle, Io, Stall};
 use crate::reactor::{GroupOptions, Reactor};
@@ -159,7 +160,10 @@ impl Builder {
             selecting: Selecting::new(kind, waker, self.poll_before_sleep),
             draining: None,
             datagram_buffer: Vec::new(),
-            floods: Floods::default(),
+            shares: Shares::default(),
+            debts: Debts::default(),
+            is_hosted: false,
+            is_in_interlude: false,
             has_ended: false,
         })
     }

@@ -1,45 +1,112 @@
-//! The dispatch phase: each ready channel reads within its budget.
+//! The dispatch phase: the ready channels take their turns, lane by lane.
 
 use super::EventLoop;
-use super::floods::Share;
-use crate::channel::{Medium, Reading, Step};
+use super::shares::SLOW_SERVICE;
+use crate::channel::{Lane, Medium, Reading, Step};
 use crate::handler::{Context, Readiness};
-use crate::reactor::Occupant;
+use crate::reactor::{Occupant, sender};
 use crate::selector::Token;
+
+/// A turn with less [traffic](crate::channel::Channels::traffic) than this was a small request.
+const REQUEST_TRAFFIC: u64 = 1024;
+/// While small requests come, a flush outside the bulk lane sends at most this much.
+const ALERT_FLUSH_BYTES: usize = 256 * 1024;
+/// A send is cheaper than a read and its handling, so a flush in the bulk lane moves more.
+const BULK_SENT_PER_READ: usize = 4;
 
 impl<S> EventLoop<S> {
     pub(super) fn dispatch(&mut self) {
-        let channels = &self.reactor.io.channels;
-        let (greedy, ready) = (channels.greedy_count(), channels.ready_count());
-        let received_before = channels.received_bytes();
-        for _ in greedy..ready {
-            self.serve_next(false, usize::MAX);
+        // They are counted first, so that no channel gets two turns.
+        let [batches, bulk] =
+            [Lane::Batches, Lane::Bulk].map(|lane| self.reactor.io.channels.waiting_in(lane));
+        self.serve_requests();
+        if batches > 0 {
+            self.serve_for_a_slice(Lane::Batches, batches, usize::MAX);
         }
-        if greedy > 0 {
-            let received = self.reactor.io.channels.received_bytes() - received_before;
-            let share = self.floods.share(self.now(), received, ready - greedy);
-            self.serve_greedy(greedy, share);
+        if bulk > 0 {
+            let bytes = self.shares.bulk_bytes();
+            self.reactor.io.channels.set_flush_budget(bytes.saturating_mul(BULK_SENT_PER_READ));
+            self.serve_for_a_slice(Lane::Bulk, bulk, bytes);
+            self.restore_flush_budget();
         }
-        let has_greedy = self.reactor.io.channels.greedy_count() > 0;
-        self.floods.waiting_since = has_greedy.then(|| self.now());
     }
 
-    fn serve_greedy(&mut self, count: usize, share: Share) {
+    pub(super) fn serve_requests(&mut self) {
+        let count = self.reactor.io.channels.waiting_in(Lane::Requests);
+        let (start, mut has_small) = (self.reactor.io.channels.moment(), false);
+        sender::set_serving(true);
         for _ in 0..count {
-            self.serve_next(true, share.bytes_each);
-            if self.now() > share.end {
-                break;
-            }
+            has_small |= self.serve_next(Lane::Requests, usize::MAX, self.shares.times_requests);
         }
+        sender::set_serving(false);
+        // The time of a lone request matters only if other work is waiting.
+        let is_timed = count > 1 || (count == 1 && (self.debts.is_behind() || self.has_work()));
+        let time = if is_timed { self.now().saturating_sub(start) } else { 0 };
+        self.shares.note_requests(start, count, time, has_small);
+        self.restore_flush_budget();
     }
 
     #[inline]
-    fn serve_next(&mut self, is_greedy: bool, budget_bytes: usize) {
-        if self.has_failed() {
-            return;
+    fn restore_flush_budget(&mut self) {
+        let bytes = if self.shares.is_alert() { ALERT_FLUSH_BYTES } else { usize::MAX };
+        self.reactor.io.channels.set_flush_budget(bytes);
+    }
+
+    /// Serves one channel whatever the time, and further ones while the slice lasts.
+    fn serve_for_a_slice(&mut self, lane: Lane, count: usize, budget_bytes: usize) {
+        let end = self.now().saturating_add(self.shares.lane_slice());
+        sender::set_serving(true);
+        for _ in 0..count {
+            self.serve_next(lane, budget_bytes, true);
+            if self.now() >= end {
+                break;
+            }
         }
+        sender::set_serving(false);
+    }
+
+    /// Gives the lane's next channel its turn, charges it for the work that it has caused, and returns
+    /// whether that was a small request.
+    #[inline]
+    fn serve_next(&mut self, lane: Lane, budget_bytes: usize, is_timed: bool) -> bool {
+        if self.has_failed() {
+            return false;
+        }
+        let Some(token) = self.reactor.io.channels.pop_ready(lane) else { return false };
+        let traffic_before = self.reactor.io.channels.traffic();
+        let is_quick = match is_timed || self.debts.is_behind() {
+            true => self.serve_and_watch(token, budget_bytes),
+            false => {
+                self.serve(token, budget_bytes);
+                true
+            }
+        };
+        if let Some(behind) = sender::take_behind() {
+            self.reactor.io.charge_until_reached(token, &behind);
+        }
+        let traffic = self.reactor.io.channels.traffic().wrapping_sub(traffic_before);
+        if traffic >= REQUEST_TRAFFIC || !is_quick {
+            self.reactor.io.channels.demote(token);
+        }
+        is_quick && (1..REQUEST_TRAFFIC).contains(&traffic)
+    }
+
+    /// Also notes any timers and deferred tasks that the turn adds. Returns whether it was quick.
+    #[inline(never)]
+    fn serve_and_watch(&mut self, token: Token, budget_bytes: usize) -> bool {
+        let backlog = |it: &Self| it.reactor.io.timers.len() + it.reactor.io.deferred.len();
+        let (start, backlog_before) = (self.now(), backlog(self));
+        self.serve(token, budget_bytes);
+        let added = backlog(self).saturating_sub(backlog_before);
+        if added > 0 && self.debts.is_behind() && self.reactor.io.channels.charge(token) {
+            self.debts.add(token, added);
+        }
+        self.now() - start < SLOW_SERVICE
+    }
+
+    #[inline(always)]
+    fn serve(&mut self, token: Token, budget_bytes: usize) {
         let channels = &mut self.reactor.io.channels;
-        let Some(token) = channels.pop_ready(is_greedy) else { return };
         match channels.begin_reading(token, budget_bytes) {
             Some(reading) => self.read_stream(token, reading),
             None => match channels.medium(token) {
@@ -48,7 +115,7 @@ impl<S> EventLoop<S> {
                 None => self.reactor.accept(token),
             },
         }
-        if self.reactor.io.channels.joins_gathered(token) {
+        if self.reactor.io.channels.joins_gathered(token) && !self.is_in_interlude {
             self.reactor.io.channels.settle_later(token);
         } else {
             // At once, while the socket and the reply are still in the cache.

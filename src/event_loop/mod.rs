@@ -2,10 +2,11 @@
 
 mod builder;
 mod datagrams;
+mod debts;
 mod dispatch;
-mod floods;
 mod select;
 mod settle;
+mod shares;
 mod shutdown;
 mod spin_guard;
 mod tasks;
@@ -13,8 +14,9 @@ mod timeout;
 
 pub use builder::Builder;
 
-use self::floods::Floods;
+use self::debts::Debts;
 use self::select::Selecting;
+use self::shares::Shares;
 use self::shutdown::Draining;
 use crate::channel::{CloseReason, Listen, Target};
 use crate::handler::{ChannelId, GroupHandle, Handler, LoopContext, LoopHandle};
@@ -52,7 +54,12 @@ pub struct EventLoop<S: 'static = ()> {
     draining: Option<Draining>,
     /// Empty until a datagram arrives.
     datagram_buffer: Vec<u8>,
-    floods: Floods,
+    shares: Shares,
+    debts: Debts,
+    /// A host runs it turn by turn, and expects a turn to be one select.
+    is_hosted: bool,
+    /// It is serving requests in the middle of a settle pass.
+    is_in_interlude: bool,
     has_ended: bool,
 }
 
@@ -71,9 +78,9 @@ impl<S> EventLoop<S> {
 
     /// Runs until a shutdown has finished, or the loop fails. Having no channel left does not end it.
     pub fn run(&mut self) -> io::Result<()> {
-        self.drive(|event_loop| {
+        self.drive(false, |event_loop| {
             while event_loop.is_running() {
-                event_loop.phases(None, false)?;
+                event_loop.phases(None)?;
             }
             Ok(())
         })
@@ -83,7 +90,7 @@ impl<S> EventLoop<S> {
     /// and then until something happens or `timeout` passes. `false` once the loop has ended.
     pub fn turn(&mut self, timeout: Option<Duration>) -> io::Result<bool> {
         if !self.has_ended {
-            self.drive(|event_loop| event_loop.phases(timeout, true))?;
+            self.drive(true, |event_loop| event_loop.phases(timeout))?;
         }
         Ok(!self.has_ended)
     }
@@ -99,9 +106,15 @@ impl<S> EventLoop<S> {
     }
 
     /// Takes the thread from the host for `turns`, and ends the loop if they fail.
-    fn drive(&mut self, turns: impl FnOnce(&mut Self) -> io::Result<()>) -> io::Result<()> {
+    fn drive(
+        &mut self,
+        is_hosted: bool,
+        turns: impl FnOnce(&mut Self) -> io::Result<()>,
+    ) -> io::Result<()> {
         let _in_turn = InTurn::enter();
-        self.selecting.return_from_host(self.now());
+        let host_time = self.selecting.return_from_host(self.now());
+        self.shares.note_host_time(if is_hosted { host_time } else { 0 });
+        self.is_hosted = is_hosted;
         let result = turns(self).and_then(|()| self.reactor.io.failure.take().map_or(Ok(()), Err));
         if let Err(error) = &result {
             log::error!("loop {} has failed: {:?}", self.reactor.io.index(), error.to_string());
@@ -111,10 +124,9 @@ impl<S> EventLoop<S> {
         result
     }
 
-    fn phases(&mut self, limit: Option<Duration>, is_hosted: bool) -> io::Result<()> {
+    fn phases(&mut self, limit: Option<Duration>) -> io::Result<()> {
         self.begin_turn();
-        let mut has_worked = self.run_tasks();
-        has_worked |= self.fire_timers();
+        let mut has_worked = self.run_queues();
         self.follow_shutdown();
         has_worked |= self.settle();
         if self.has_failed() {
@@ -125,7 +137,7 @@ impl<S> EventLoop<S> {
             return Ok(());
         }
         // A host may be waiting for what that work did, so it gets its thread back.
-        let limit = if has_worked && is_hosted { Some(Duration::ZERO) } else { limit };
+        let limit = if has_worked && self.is_hosted { Some(Duration::ZERO) } else { limit };
         self.select(limit, has_worked)?;
         self.dispatch();
         self.settle();

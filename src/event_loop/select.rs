@@ -46,8 +46,10 @@ impl Selecting {
         self.host_since = now;
     }
 
-    pub fn return_from_host(&mut self, now: Nanos) {
+    /// Returns how long the host kept the thread.
+    pub fn return_from_host(&mut self, now: Nanos) -> Nanos {
         self.busy_since += now - self.host_since;
+        now - self.host_since
     }
 }
 

@@ -1,36 +1,60 @@
-//! The first two phases: tasks and timers. Each is cut short by count and by time.
+//! The first phase: sent tasks, deferred tasks, timeouts and timers, each within its slice.
 
 use super::EventLoop;
+use crate::reactor::Slice;
 use crate::task::catch;
 use crate::timer::{Nanos, nanos};
 
-const COUNT_BUDGET: usize = 4096;
-const TIME_BUDGET: Nanos = 1_000_000;
-/// A clock reading costs more than a small task, so it comes after 1, 2, 4... and then this many.
-const TASKS_PER_CLOCK_READING: usize = 64;
+/// What a queue did with its slice.
+#[derive(Clone, Copy, Default)]
+struct Outcome {
+    done: usize,
+    is_behind: bool,
+}
 
 impl<S> EventLoop<S> {
-    /// Says whether there were any.
-    pub(super) fn run_tasks(&mut self) -> bool {
+    /// Returns whether there was any work.
+    pub(super) fn run_queues(&mut self) -> bool {
+        self.reactor.io.slice = self.shares.slice();
+        let has_sent = self.run_sent_tasks();
+        let deferred = self.run_for_a_slice(self.reactor.io.deferred.len(), |event_loop| {
+            event_loop.run_deferred_task();
+            true
+        });
+        let (has_expired, timers) = self.run_due();
+
+        let behind = [deferred, timers].into_iter().filter(|outcome| outcome.is_behind);
+        let channels = &mut self.reactor.io.channels;
+        let items = behind.map(|outcome| outcome.done).reduce(|sum, done| sum + done);
+        self.debts.note_turn(items, |token| channels.repay(token));
+        has_sent || has_expired || deferred.done + timers.done > 0
+    }
+
+    fn run_sent_tasks(&mut self) -> bool {
         let member = &self.reactor.io.handle().member;
         if let Some(first_sent) = member.mailbox.collect(&mut self.tasks) {
             member.metrics.task_delay.record(nanos(first_sent.elapsed()));
         }
-        let (sent, deferred) = (self.tasks.len(), self.reactor.io.deferred.len());
-        self.expects_tasks = sent > 1;
-        self.within_budget(sent, Self::run_sent_task);
-        if sent > 0 {
+        let count = self.tasks.len();
+        self.expects_tasks = count > 1;
+        if count > 0 {
+            self.run_for_a_slice(count, Self::run_sent_task);
             self.reactor.io.handle().member.mailbox.note_left(&self.tasks);
         }
-        self.within_budget(deferred, Self::run_deferred_task);
-        sent + deferred > 0
+        count > 0
     }
 
+    /// Returns `false` if the task used up a slice of its own. The rest of it then stays first.
     #[inline]
-    pub(super) fn run_sent_task(&mut self) {
+    pub(super) fn run_sent_task(&mut self) -> bool {
         if let Some(task) = self.tasks.pop_front() {
             self.contain(|event_loop| task.run(&mut event_loop.reactor));
         }
+        if self.reactor.io.unfinished.is_none() {
+            return true;
+        }
+        self.reactor.io.unfinished.take().into_iter().for_each(|rest| self.tasks.push_front(rest));
+        false
     }
 
     pub(super) fn run_deferred_task(&mut self) {
@@ -47,39 +71,51 @@ impl<S> EventLoop<S> {
         }
     }
 
+    /// Calls `run` up to `count` times, until the slice is over or it returns `false`.
     #[inline]
-    fn within_budget(&mut self, count: usize, run: impl Fn(&mut Self)) {
-        let start = if count > 1 { self.now() } else { 0 };
-        for done in 1..=count.min(COUNT_BUDGET) {
-            if self.has_failed() {
-                break;
-            }
-            run(self);
-            let should_look = done.is_power_of_two() || done % TASKS_PER_CLOCK_READING == 0;
-            if should_look && done < count && self.now() - start >= TIME_BUDGET {
+    fn run_for_a_slice(&mut self, count: usize, run: impl Fn(&mut Self) -> bool) -> Outcome {
+        let slice = Slice::new(if count > 1 { self.now() } else { 0 }, self.reactor.io.slice);
+        let mut done = 0;
+        while done < count && !self.has_failed() {
+            done += 1;
+            if !run(self) || (done < count && slice.is_over(self.reactor.io.channels.clock(), done))
+            {
                 break;
             }
         }
+        Outcome { done, is_behind: done < count }
     }
 
-    /// Says whether any was due.
-    pub(super) fn fire_timers(&mut self) -> bool {
-        let Some(first) = self.reactor.io.next_deadline() else { return false };
-        let start = self.now();
-        if first > start {
-            return false;
-        }
-        let has_expired = self.reactor.io.channels.expire_deadlines(start, COUNT_BUDGET);
+    /// Handles the channels' timeouts and then the timers. Returns whether any timeout was due.
+    fn run_due(&mut self) -> (bool, Outcome) {
+        let first = self.reactor.io.next_deadline();
+        let Some(start) = first.map(|_| self.now()).filter(|&now| first <= Some(now)) else {
+            return Default::default();
+        };
+        self.reactor.io.channels.collect_deadlines(start);
+        let (timeouts, now) = self.fire_for_a_slice(start, |event_loop, _| {
+            event_loop.reactor.io.channels.expire_deadline(start)
+        });
         self.reactor.collect_due_timers(start);
-        let (mut now, mut fired) = (start, 0);
-        while !self.has_failed()
-            && fired < COUNT_BUDGET
-            && now - start < TIME_BUDGET
-            && self.reactor.fire_timer(now)
-        {
-            (now, fired) = (self.now(), fired + 1);
+        let (mut timers, _) =
+            self.fire_for_a_slice(now, |event_loop, now| event_loop.reactor.fire_timer(now));
+        // The wheel may need several turns to sort a crowd of timers before any of them fires.
+        timers.is_behind |= self.reactor.io.timers.next_deadline().is_some_and(|it| it < start);
+        (timeouts.done > 0, timers)
+    }
+
+    /// Calls `fire` with the time until it returns `false` or the slice is over. Returns the time then.
+    fn fire_for_a_slice(
+        &mut self,
+        mut now: Nanos,
+        fire: impl Fn(&mut Self, Nanos) -> bool,
+    ) -> (Outcome, Nanos) {
+        let (slice, mut outcome) = (Slice::new(now, self.reactor.io.slice), Outcome::default());
+        while !outcome.is_behind && !self.has_failed() && fire(self, now) {
+            (now, outcome.done) = (self.now(), outcome.done + 1);
+            outcome.is_behind = slice.is_over_at(now, outcome.done);
         }
-        has_expired || fired > 0
+        (outcome, now)
     }
 
     #[inline]

@@ -2,9 +2,10 @@
 
 use super::{ChannelId, Context, GroupHandle, Handler, LoopContext, LoopHandle};
 use crate::channel::{Channels, Target};
-use crate::reactor::{Listening, Occupant, Reactor, Replies, Successor, Timers};
+use crate::reactor::{Asks, Listening, Occupant, Reactor, Replies, Successor, Timers};
 use crate::selector::Token;
-use crate::task::Refused;
+use crate::task::{Refused, Task};
+use crate::timer::Nanos;
 use crate::transport::Address;
 use std::collections::{HashMap, VecDeque};
 use std::net::ToSocketAddrs;
@@ -26,6 +27,11 @@ pub struct Io<S: 'static = ()> {
     pub(crate) newcomers: Vec<(Token, Occupant<S>)>,
     pub(crate) successors: HashMap<Token, Successor<S>>,
     pub(crate) replies: Replies<S>,
+    pub(crate) asks: Asks<S>,
+    /// How long a queue of work may run in this turn.
+    pub(crate) slice: Nanos,
+    /// The rest of a task that has used up its slice. The loop runs it first in the next turn.
+    pub(crate) unfinished: Option<Task>,
     pub(crate) serial: u32,
     handle: LoopHandle<S>,
     group: GroupHandle<S>,
@@ -43,6 +49,9 @@ impl<S> Io<S> {
             newcomers: Vec::new(),
             successors: HashMap::new(),
             replies: Replies::new(),
+            asks: Asks::new(group.loops()),
+            slice: 0,
+            unfinished: None,
             serial: handle.member.serial,
             handle,
             group,

@@ -2,7 +2,7 @@
 
 use super::{LoopContext, Pending};
 use crate::metrics::Metrics;
-use crate::reactor::{Member, Reactor};
+use crate::reactor::{Member, Reactor, sender};
 use crate::sys::sync::atomic::Ordering::Relaxed;
 use crate::task::{Refused, Task};
 use futures_channel::oneshot;
@@ -28,7 +28,8 @@ impl<S: 'static> LoopHandle<S> {
     /// accepted task runs exactly once, after those that this thread sent before it.
     ///
     /// It is refused once the loop has ended, and, from other threads, at the
-    /// [`task_queue_limit`](crate::Builder::task_queue_limit).
+    /// [`task_queue_limit`](crate::Builder::task_queue_limit). A stream whose input causes tasks
+    /// faster than the loop runs them is paused, and is spared that limit for its first 64 at a time.
     #[inline]
     pub fn execute<F>(&self, task: F) -> Result<(), Refused<F>>
     where
@@ -94,14 +95,22 @@ impl<S: 'static> LoopHandle<S> {
     }
 
     #[inline]
-    fn offer<T: Send + 'static>(
+    pub(super) fn offer<T: Send + 'static>(
         &self,
         is_exempt: bool,
         value: T,
         run: impl FnOnce(&mut Reactor<S>, T) + Send + 'static,
     ) -> Result<(), Refused<T>> {
-        let is_exempt = || is_exempt || self.member.thread.get() == Some(&thread::current().id());
-        self.member.mailbox.offer(value, is_exempt, |value| task(|reactor| run(reactor, value)))
+        sender::send_unsent();
+        let is_exempt = || {
+            let is_own_thread = self.member.thread.get() == Some(&thread::current().id());
+            is_exempt || is_own_thread || sender::may_pass_the_limit()
+        };
+        let mailbox = &self.member.mailbox;
+        if mailbox.offer(value, is_exempt, |value| task(|reactor| run(reactor, value)))? {
+            sender::note_behind(mailbox);
+        }
+        Ok(())
     }
 
     /// Queues the library's own work, which is never refused as full.
@@ -115,6 +124,7 @@ impl<S: 'static> LoopHandle<S> {
         connection: T,
         receive: impl FnOnce(&mut Reactor<S>, T) + Send + 'static,
     ) -> Result<(), T> {
+        sender::send_unsent();
         let index = self.index();
         self.member.shutdown.arriving(index).fetch_add(1, Relaxed);
         let arrive = |connection| {
@@ -123,7 +133,11 @@ impl<S: 'static> LoopHandle<S> {
                 receive(reactor, connection);
             })
         };
-        self.member.mailbox.offer(connection, || true, arrive).map_err(|refused| refused.value)
+        self.member
+            .mailbox
+            .offer(connection, || true, arrive)
+            .map(drop)
+            .map_err(|refused| refused.value)
     }
 
     /// Connections sent to the loop that it has not taken yet.

@@ -1,5 +1,6 @@
 //! What a callback may do: the handler traits, their contexts, and the handles for other threads.
 
+mod ask;
 mod channel;
 mod channel_handle;
 mod context;

@@ -149,7 +149,7 @@ impl<S: 'static> dyn Handler<S> {
     }
 
     /// Like `find_as`, where a handler names its own type, so that another type is its own bug.
-    pub(super) fn expect<H: 'static>(&mut self) -> &mut H {
+    pub(crate) fn expect<H: 'static>(&mut self) -> &mut H {
         let actual = self.name();
         let found = self.find_as();
         found.unwrap_or_else(|| panic!("the handler is a {actual}, not a {}", type_name::<H>()))

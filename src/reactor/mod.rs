@@ -2,22 +2,28 @@
 //!
 //! The [`Reactor`] holds both halves of every channel, and makes the guarded calls into user code.
 
+mod asks;
 mod delivery;
 mod group;
 mod handover;
 mod in_turn;
 mod listeners;
+mod marker;
 mod placer;
 mod replies;
+pub(crate) mod sender;
+mod slice;
 mod timers;
 mod watchdog;
 
+pub(crate) use asks::Asks;
 pub(crate) use group::{GroupOptions, Member};
 pub(crate) use handover::Successor;
 pub(crate) use in_turn::{InTurn, would_deadlock};
 pub(crate) use listeners::{Admission, Listening, LocalFactory};
 pub(crate) use placer::Placer;
 pub(crate) use replies::{Replies, ReplyKey, ReturnPath, Then};
+pub(crate) use slice::Slice;
 pub(crate) use timers::{Alarm, Firing, Timers};
 pub(crate) use watchdog::Watchdog;
 
@@ -226,6 +232,7 @@ impl<S> Reactor<S> {
         self.discard_each(alarms);
         self.discard_each(newcomers);
         self.discard_each(handlers.into_iter().flatten());
+        self.forget_asks();
     }
 
     /// Drops the values one at a time, because a second panic while the first unwinds would abort

@@ -76,6 +76,11 @@ impl<S> Timers<S> {
         std::mem::replace(self, Self::new()).wheel.into_payloads()
     }
 
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.wheel.len()
+    }
+
     pub fn next_deadline(&self) -> Option<Nanos> {
         self.wheel.next_deadline()
     }

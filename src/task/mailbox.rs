@@ -15,6 +15,8 @@ use std::time::Instant;
 
 /// Room for this many tasks outlasts a burst.
 const RETAINED_TASKS: usize = 16 * 1024;
+/// A loop that has this many tasks waiting is behind.
+const BACKLOG_TASKS: usize = 32;
 const STREAM_SAMPLING: u64 = 16;
 const PREFETCHED_TASKS: usize = 8;
 
@@ -63,6 +65,8 @@ pub(crate) struct Mailbox {
     queue: Mutex<Queue>,
     /// Tasks that the loop has collected and may not have run yet.
     collected: Apart<AtomicUsize>,
+    /// Work that waits inside tasks which carry several pieces, apart from each one's first.
+    pub carried: AtomicUsize,
     limit: usize,
     wake: Box<dyn Fn() + Send + Sync>,
 }
@@ -78,29 +82,31 @@ impl Mailbox {
         Self {
             queue: Mutex::new(Queue::default()),
             collected: Apart(AtomicUsize::new(0)),
+            carried: AtomicUsize::new(0),
             limit,
             wake: Box::new(wake),
         }
     }
 
-    /// Queues `wrap(value)`. A full queue takes it only if `is_exempt` says so.
+    /// Queues `wrap(value)`. A full queue takes it only if `is_exempt` says so. Returns whether the
+    /// loop is behind with its tasks.
     #[inline]
     pub fn offer<T>(
         &self,
         value: T,
         is_exempt: impl FnOnce() -> bool,
         wrap: impl FnOnce(T) -> Task,
-    ) -> Result<(), Refused<T>> {
+    ) -> Result<bool, Refused<T>> {
         let queue = lock(&self.queue);
         if queue.is_closed {
             return Err(Refused { reason: Refusal::Closed, value });
         }
-        let may_be_full = queue.tasks.len() + queue.last_collected >= self.limit;
-        if may_be_full && self.pending(&queue) >= self.limit && !is_exempt() {
+        let most_pending = queue.tasks.len() + queue.last_collected;
+        if most_pending >= self.limit && self.pending(&queue) >= self.limit && !is_exempt() {
             return Err(Refused { reason: Refusal::Full, value });
         }
         self.push(queue, wrap(value));
-        Ok(())
+        Ok(most_pending >= BACKLOG_TASKS.min(self.limit))
     }
 
     /// Queues a task whatever the limit. If the loop has ended, the task is dropped.
@@ -178,6 +184,10 @@ impl Mailbox {
         lock(&self.queue).is_closed
     }
 
+    pub fn is_full(&self) -> bool {
+        self.pending(&lock(&self.queue)) >= self.limit
+    }
+
     /// Whether nothing has been sent since the last `collect`.
     pub fn is_empty(&self) -> bool {
         lock(&self.queue).tasks.is_empty()
@@ -185,6 +195,7 @@ impl Mailbox {
 
     pub fn counts(&self) -> Counts {
         let queue = lock(&self.queue);
-        Counts { pending: self.pending(&queue), sent: queue.sent, wakes: queue.wakes }
+        let pending = self.pending(&queue) + self.carried.load(Relaxed);
+        Counts { pending, sent: queue.sent, wakes: queue.wakes }
     }
 }

@@ -104,6 +104,11 @@ impl<T> Entries<T> {
         self.len == 0
     }
 
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
     /// How many timers fit without allocating.
     pub fn capacity(&self) -> usize {
         self.timers.len() + self.survivors.len()

@@ -56,6 +56,11 @@ impl<T> Wheel<T> {
         self.entries.is_empty()
     }
 
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.entries.len()
+    }
+
     pub fn into_payloads(self) -> impl Iterator<Item = T> {
         self.entries.into_payloads()
     }

@@ -335,7 +335,7 @@ impl Channels {
         let mut holders = Vec::from_iter(self.slots.iter().filter_map(|(token, slot)| {
             let Kind::Stream(stream) = &slot.kind else { return None };
             let (state, has_turn) = (stream.state, self.common.pressure.turns.contains_key(&token));
-            let is_excused = state.is_starved() && !state.is_stuck();
+            let is_excused = state.is_held_by_loop() && !state.is_stuck();
             let holder = Holder {
                 token,
                 progress: stream.progress(now).filter(|_| !state.is_dead())?,

@@ -34,7 +34,7 @@ impl Channels {
             (queue.progress, queue.spared_callback) = (None, 0);
         }
         if let Some(extra) = &mut stream.extra {
-            (extra.waiting, extra.back_off_end) = (None, None);
+            (extra.waiting, extra.back_off_end, extra.debts) = (None, None, 0);
             extra.link_progress = Progress::starting(now);
         }
         let token = self.insert(Kind::Stream(stream), Interest::READ);

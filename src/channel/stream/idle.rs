@@ -69,7 +69,7 @@ impl Active<'_> {
             return;
         }
         if (read || both) && !self.state().drains_input() && self.has_input_waiting() {
-            match !self.state().is_reading() && !self.state().is_starved() {
+            match !self.state().is_reading() && !self.state().is_held_by_loop() {
                 // The peer is not silent, but its input is not being read, so nothing is moving.
                 true => self.restart(&[Idle::Read], now),
                 false => self.note_traffic(Idle::Read),

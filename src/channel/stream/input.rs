@@ -3,7 +3,7 @@
 use super::Active;
 use crate::buffer::Input;
 use crate::channel::table::Progress;
-use crate::channel::{Channels, CloseReason};
+use crate::channel::{Channels, CloseReason, Lane};
 use crate::selector::Token;
 use crate::timer::Nanos;
 use std::mem;
@@ -151,8 +151,8 @@ impl Channels {
 
     #[inline(always)]
     pub fn end_reading(&mut self, token: Token, mut reading: Reading) {
-        if let Some(active) = self.stream(token) {
-            active.entry.set_greedy(reading.budget == 0);
+        if reading.budget == 0 {
+            self.set_lane(token, Lane::Bulk);
         }
         if !reading.input.is_empty() || reading.was_held.is_some() {
             self.hold_rest(token, &mut reading);

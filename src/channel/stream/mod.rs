@@ -9,11 +9,13 @@
 //! | `settle` | Which callback is due next |
 //! | `waits`, `idle` | Every wait with its bound; idle timeouts |
 //! | `budget` | What happens when the loop's memory is short |
+//! | `debts` | What happens when the stream causes work too fast |
 //! | `relay`, `handover` | Joining two streams; changing the handler or the loop |
 //! | `ending` | Every way to end |
 
 mod budget;
 mod connect;
+mod debts;
 mod ending;
 mod handover;
 mod idle;
@@ -33,7 +35,7 @@ pub(crate) use handover::Parcel;
 pub(super) use input::READ_BUDGET_BYTES;
 pub(crate) use input::{Reading, Step};
 pub(crate) use output::Inbox;
-pub(super) use output::{Gather, Spares};
+pub(super) use output::{Corks, FLUSH_BUDGET_BYTES, Gather, Spares};
 pub(crate) use replies::OwedReply;
 pub(crate) use view::View;
 
@@ -73,6 +75,8 @@ struct Extra {
     discarded_bytes: u64,
     /// `Some` once a reply has been asked for, since a channel that asks once will ask again.
     owed_replies: Option<usize>,
+    /// How many of its turns have added to a backlog that has yet to be worked off.
+    debts: u8,
     /// While `on_closing` runs, the gap that its writes go behind.
     last_words: Option<usize>,
     waiting: Option<Waiting>,
@@ -109,6 +113,7 @@ impl Extra {
                 reason: None,
                 discarded_bytes: 0,
                 owed_replies: None,
+                debts: 0,
                 last_words: None,
                 waiting: None,
                 back_off_end: None,
@@ -227,6 +232,11 @@ impl Active<'_> {
     #[inline]
     pub fn settings(&self) -> &Settings {
         self.stream.permit.settings()
+    }
+
+    #[inline]
+    pub fn is_dead(&self) -> bool {
+        self.stream.is_dead()
     }
 
     #[inline]

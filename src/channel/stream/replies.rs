@@ -8,6 +8,8 @@ pub(crate) struct OwedReply {
     gap: Option<usize>,
     /// It was asked for before back-pressure set in, so the output cap does not count it.
     is_spared: bool,
+    /// The output before its place waits for it.
+    has_cork: bool,
 }
 
 impl Active<'_> {
@@ -20,7 +22,16 @@ impl Active<'_> {
         *self.stream.extra().owed_replies.get_or_insert(0) += 1;
         self.recount_replies();
         self.mark_dirty();
-        Some(OwedReply { gap, is_spared: self.invites_output() || self.state().is_spared() })
+        let is_spared = self.invites_output() || self.state().is_spared();
+        Some(OwedReply { gap, is_spared, has_cork: false })
+    }
+
+    /// Like `owe`, for the answer of another loop, which is expected within microseconds.
+    #[inline]
+    pub fn owe_soon(&mut self, is_ordered: bool) -> Option<OwedReply> {
+        let mut reply = self.owe(is_ordered)?;
+        reply.has_cork = reply.gap.is_some() && self.cork();
+        Some(reply)
     }
 
     /// Opens a gap in the output where a write would go, and returns its key.
@@ -39,6 +50,7 @@ impl Active<'_> {
         }
         if let Some(queue) = &mut self.stream.queue {
             queue.gaps.filling = reply.gap;
+            queue.cork = queue.cork.saturating_sub(reply.has_cork.into());
         }
     }
 

@@ -1,7 +1,7 @@
 //! Bringing a dirty stream to rest, one notice to its handler at a time.
 
 use super::Active;
-use crate::channel::{Channels, CloseReason, Notice};
+use crate::channel::{Channels, CloseReason, Lane, Notice};
 use crate::selector::{EndInterest, Event, Interest, Token};
 
 impl Channels {
@@ -128,15 +128,25 @@ impl Active<'_> {
             self.change_interest(wanted);
         }
         if self.state().has_more_to_flush() {
-            self.mark_dirty();
-        }
-        if self.has_input_work() {
+            self.continue_in_bulk();
+        } else if self.has_input_work() {
             self.common.lists.mark_ready(self.token, self.entry);
         }
     }
 
+    /// Leaves the rest of the stream's work to its next turn in the bulk lane.
+    pub(in crate::channel) fn continue_in_bulk(&mut self) {
+        self.entry.mark_clean();
+        self.entry.set_lane(Lane::Bulk);
+        self.common.lists.mark_ready(self.token, self.entry);
+    }
+
     #[inline(never)]
     fn rest_extra(&mut self) {
+        // Its next event brings a large send, or the costly work of a handshake.
+        if self.state().is_stuck() || self.stream.link.is_handshaking() {
+            self.entry.set_lane(Lane::Bulk);
+        }
         self.charge_link();
         if self.state().may_wait() || self.stream.extra.is_some() {
             self.update_deadline();

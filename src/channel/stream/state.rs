@@ -9,7 +9,7 @@
 //! | Output | open, `FINISHING` or `CLOSING`, `FIN_SENT`; meanwhile `UNWRITABLE` and `BLOCKED` come and go |
 //! | Close | open, `WINDING_DOWN`, `CLOSING`, `TOLD_CLOSING`; it ends cleanly, `UNVOUCHED` or `CUT` |
 //! | Handler | new, `OPENED`, `HANDOVER`, `DISMISSED`, and then a new one |
-//! | Holds on input | `PAUSED`, `BACKED_UP`, `OWES_TOO_MUCH`, `SINK_FULL` and `STARVED`, each on its own |
+//! | Holds on input | `PAUSED`, `BACKED_UP`, `OWES_TOO_MUCH`, `SINK_FULL`, `STARVED` and `THROTTLED`, each on its own |
 //! | Callbacks due | The `TELL_` flags, each taken when its callback is made |
 //!
 //! `check` lists the combinations that cannot occur. Debug builds run it after every step, and log
@@ -79,6 +79,8 @@ flags! {
         MORE_TO_FLUSH,
         /// It waits for the loop's memory to fall.
         STARVED,
+        /// It waits for a loop to catch up with the work that its input has caused.
+        THROTTLED,
         /// The selector cannot watch it for a reset without reporting its FIN for ever.
         UNWATCHABLE,
         /// Its idle timeouts are counting.
@@ -185,7 +187,7 @@ flags! {
 const _: () = assert!((OF_LOOP | OF_HANDLER | OF_CONNECTION).count_ones() as usize == NAMES.len());
 
 const TELL_IDLE: u64 = TELL_READ_IDLE | TELL_WRITE_IDLE | TELL_BOTH_IDLE;
-const HOLDS: u64 = PAUSED | BACKED_UP | OWES_TOO_MUCH | SINK_FULL | STARVED;
+const HOLDS: u64 = PAUSED | BACKED_UP | OWES_TOO_MUCH | SINK_FULL | STARVED | THROTTLED;
 const STUCK: u64 = BLOCKED | BACKING_OFF;
 const CANNOT_WRITE: u64 = FIN_SENT | BROKEN | DEAD;
 const ENDS_OUTPUT: u64 = FINISHING | CLOSING;
@@ -240,8 +242,10 @@ predicates! {
     /// Whether input is held back because some peer does not read.
     is_held_by_peer: BACKED_UP | SINK_FULL;
     is_starved: STARVED;
+    /// Whether input is held back because a loop is short of memory or of time.
+    is_held_by_loop: STARVED | THROTTLED;
     /// Whether input may not even be read ahead.
-    forbids_read_ahead: PAUSED | HANDOVER | STARVED;
+    forbids_read_ahead: PAUSED | HANDOVER | STARVED | THROTTLED;
     is_unwatchable: UNWATCHABLE | BROKEN;
 
     is_blocked: BLOCKED;
@@ -260,6 +264,7 @@ predicates! {
     is_producing: UNWRITABLE | TELL_WRITABLE;
     pauses_itself: AUTO_PAUSE;
     owes: OWES;
+    is_answering: ANSWERING;
     is_spared: SPARED;
     is_peer_busy: PEER_BUSY;
 
@@ -321,6 +326,7 @@ transitions! {
     pause: +PAUSED +OFFER;
     resume: +OFFER -PAUSED;
     starve: +STARVED;
+    throttle: +THROTTLED;
 
     block: +BLOCKED;
     unblock: -BLOCKED;
@@ -373,6 +379,7 @@ takers! {
     take_securing: SECURING;
     take_rest_taken: REST_TAKEN;
     take_starved: STARVED;
+    take_throttled: THROTTLED;
     take_sink_full: SINK_FULL;
     take_idling: IDLING;
 }

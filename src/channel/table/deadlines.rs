@@ -62,22 +62,23 @@ fn at<T: Clone + Default>(by_slot: &mut Vec<T>, token: Token) -> &mut T {
 impl Channels {
     pub fn next_deadline(&self) -> Option<Nanos> {
         let first = self.common.deadlines.wheel.next_deadline();
-        first.into_iter().chain(self.common.pressure.next_review()).min()
+        let others = [self.common.pressure.next_review(), self.common.corks.deadline()];
+        first.into_iter().chain(others.into_iter().flatten()).min()
     }
 
-    /// Handles up to `budget` expired timeouts, and returns whether there were any.
-    pub fn expire_deadlines(&mut self, now: Nanos, budget: usize) -> bool {
+    pub fn collect_deadlines(&mut self, now: Nanos) {
+        self.pull_corks(now);
         self.common.deadlines.wheel.collect_due(now);
-        let mut count = 0;
-        while count < budget
-            && let Some((deadline, key)) = self.common.deadlines.wheel.pop_due()
-            && let Some(index) = self.common.deadlines.wheel.remove(key)
-            && let Some((token, slot)) = self.slots.at(index)
-        {
+    }
+
+    /// Handles the next of the collected timeouts, and returns whether there was one.
+    pub fn expire_deadline(&mut self, now: Nanos) -> bool {
+        let wheel = &mut self.common.deadlines.wheel;
+        let Some((deadline, key)) = wheel.pop_due() else { return false };
+        if let Some((token, slot)) = wheel.remove(key).and_then(|index| self.slots.at(index)) {
             slot.entry.marks.remove(Marks::TIMED);
             self.expire(token, deadline, now);
-            count += 1;
         }
-        count > 0
+        true
     }
 }

@@ -9,10 +9,11 @@ mod worklists;
 pub(super) use deadlines::Deadlines;
 pub(super) use ledger::{Ledger, Progress};
 pub(super) use slots::{Entry, Kind, Slot};
+pub(crate) use worklists::Lane;
 
 use self::slots::Slots;
 use self::worklists::Worklists;
-use super::stream::{Gather, Pressure, READ_BUDGET_BYTES, Spares};
+use super::stream::{Corks, FLUSH_BUDGET_BYTES, Gather, Pressure, READ_BUDGET_BYTES, Spares};
 use super::{Permit, Settings};
 use crate::buffer::Input;
 use crate::metrics::Recorder;
@@ -47,6 +48,7 @@ pub(super) struct Common {
     pub ledger: Ledger,
     pub pressure: Pressure,
     pub spares: Spares,
+    pub corks: Corks,
     /// The loop's one buffer for reading files. It is empty until a file is sent.
     pub file_block: Vec<u8>,
     pub metrics: Arc<Recorder>,
@@ -58,6 +60,8 @@ pub(super) struct Common {
     /// It changes with every callback and task, and so tells whose writes belong together.
     pub callback: u64,
     pub received_bytes: u64,
+    /// What one flush may send.
+    pub flush_budget: usize,
 }
 
 impl Channels {
@@ -75,6 +79,7 @@ impl Channels {
             ledger: Ledger::new(budget, Arc::clone(&metrics)),
             pressure: Pressure::default(),
             spares: Spares::new(budget),
+            corks: Corks::default(),
             file_block: Vec::new(),
             metrics,
             is_shutting_down: false,
@@ -82,6 +87,7 @@ impl Channels {
             moment: 0,
             callback: 1,
             received_bytes: 0,
+            flush_budget: FLUSH_BUDGET_BYTES,
         };
         Self {
             slots: Slots::default(),
@@ -124,8 +130,17 @@ impl Channels {
         self.common.is_shutting_down
     }
 
-    pub fn received_bytes(&self) -> u64 {
-        self.common.received_bytes
+    /// Counts the bytes that the channels have moved. Sixteen that are sent count as one, since no
+    /// handler has to look at them.
+    #[inline]
+    pub fn traffic(&self) -> u64 {
+        self.common.received_bytes.wrapping_add(self.common.metrics.bytes_out.get() / 16)
+    }
+
+    /// When the last select returned.
+    #[inline]
+    pub fn moment(&self) -> Nanos {
+        self.common.moment
     }
 
     /// Notes that a select returned at `now`.

@@ -36,8 +36,9 @@ bitflags::bitflags! {
         const LISTED = 1 << 1;
         /// It is on a list of channels to read from.
         const READY = 1 << 2;
-        /// Its last turn at reading used the whole budget.
-        const GREEDY = 1 << 3;
+        /// Its lane is that of batches, or else the bulk lane. With neither, it is that of requests.
+        const BATCHES = 1 << 3;
+        const BULK = 1 << 5;
         /// It has a deadline in the wheel.
         const TIMED = 1 << 4;
     }

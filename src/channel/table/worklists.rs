@@ -5,12 +5,27 @@ use super::{Channels, Entry};
 use crate::selector::Token;
 use std::collections::VecDeque;
 
-#[derive(Default)]
+/// The list on which a ready channel waits. It is chosen by what the channel's last turn cost.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Lane {
+    /// It moved few bytes, and quickly.
+    Requests,
+    /// It did more, but finished.
+    Batches,
+    /// It left input or output over, or is in a handshake.
+    Bulk,
+}
+
 pub(in crate::channel) struct Worklists {
     dirty: VecDeque<Token>,
-    ready: VecDeque<Token>,
-    /// Ready channels whose last turn used their whole budget.
-    greedy: VecDeque<Token>,
+    ready: [VecDeque<Token>; 3],
+}
+
+impl Default for Worklists {
+    /// Each lane starts with some room, so that a warm loop does not allocate when it first uses one.
+    fn default() -> Self {
+        Self { dirty: VecDeque::new(), ready: [(); 3].map(|()| VecDeque::with_capacity(16)) }
+    }
 }
 
 impl Worklists {
@@ -27,7 +42,7 @@ impl Worklists {
     pub fn mark_ready(&mut self, token: Token, entry: &mut Entry) {
         if !entry.marks.contains(Marks::READY) {
             entry.marks |= Marks::READY;
-            self.ready_list(entry.marks.contains(Marks::GREEDY)).push_back(token);
+            self.ready[entry.lane() as usize].push_back(token);
         }
     }
 
@@ -35,15 +50,10 @@ impl Worklists {
         &self.dirty
     }
 
-    /// Whether channels that are not greedy are waiting to be read from.
+    /// Whether channels outside the bulk lane are waiting to be read from.
     #[inline]
     pub fn has_ready(&self) -> bool {
-        !self.ready.is_empty()
-    }
-
-    #[inline]
-    fn ready_list(&mut self, is_greedy: bool) -> &mut VecDeque<Token> {
-        if is_greedy { &mut self.greedy } else { &mut self.ready }
+        self.ready[..Lane::Bulk as usize].iter().any(|lane| !lane.is_empty())
     }
 }
 
@@ -59,8 +69,18 @@ impl Entry {
     }
 
     #[inline]
-    pub fn set_greedy(&mut self, is_greedy: bool) {
-        self.marks.set(Marks::GREEDY, is_greedy);
+    fn lane(&self) -> Lane {
+        match () {
+            () if !self.marks.intersects(Marks::BATCHES | Marks::BULK) => Lane::Requests,
+            () if self.marks.contains(Marks::BATCHES) => Lane::Batches,
+            () => Lane::Bulk,
+        }
+    }
+
+    /// Chooses the lane for the next time that the channel becomes ready.
+    pub fn set_lane(&mut self, lane: Lane) {
+        self.marks.set(Marks::BATCHES, lane == Lane::Batches);
+        self.marks.set(Marks::BULK, lane == Lane::Bulk);
     }
 }
 
@@ -77,25 +97,43 @@ impl Channels {
         self.dirty_count() > 0 || self.ready_count() > 0
     }
 
+    #[inline]
     pub fn ready_count(&self) -> usize {
-        self.common.lists.ready.len() + self.greedy_count()
+        self.common.lists.ready.iter().map(VecDeque::len).sum()
     }
 
-    /// How many of the ready channels used their whole budget last time.
-    pub fn greedy_count(&self) -> usize {
-        self.common.lists.greedy.len()
+    #[inline]
+    pub fn waiting_in(&self, lane: Lane) -> usize {
+        self.common.lists.ready[lane as usize].len()
+    }
+
+    #[inline(never)]
+    pub fn set_lane(&mut self, token: Token, lane: Lane) {
+        if let Some(slot) = self.slots.get_mut(token) {
+            slot.entry.set_lane(lane);
+        }
+    }
+
+    /// Moves a channel whose turn was no small request out of that lane, unless it has left already.
+    #[inline(never)]
+    pub fn demote(&mut self, token: Token) {
+        if let Some(slot) = self.slots.get_mut(token).filter(|it| it.entry.lane() == Lane::Requests)
+        {
+            slot.entry.set_lane(Lane::Batches);
+        }
     }
 
     pub fn dirty_count(&self) -> usize {
         self.common.lists.dirty.len()
     }
 
-    /// The next channel to read from. It counts as dirty, so the caller must `advance` it after.
+    /// The next channel to read from. It counts as dirty, so the caller must `advance` it after, and
+    /// as a small request until its turn shows otherwise.
     #[inline]
-    pub fn pop_ready(&mut self, is_greedy: bool) -> Option<Token> {
-        let token = self.common.lists.ready_list(is_greedy).pop_front()?;
+    pub fn pop_ready(&mut self, lane: Lane) -> Option<Token> {
+        let token = self.common.lists.ready[lane as usize].pop_front()?;
         let marks = &mut self.slots.get_mut(token)?.entry.marks;
-        *marks = marks.difference(Marks::READY) | Marks::DIRTY;
+        *marks = marks.difference(Marks::READY | Marks::BATCHES | Marks::BULK) | Marks::DIRTY;
         Some(token)
     }
 

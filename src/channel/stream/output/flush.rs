@@ -2,13 +2,14 @@
 
 use super::Active;
 use crate::buffer::{FileRange, Output};
-use crate::channel::{CloseReason, Idle};
+use crate::channel::{Channels, CloseReason, Idle};
 use crate::sys;
 use crate::transport::Link;
 use std::io::{self, IoSlice};
 
-/// What one channel may send in one flush.
-const FLUSH_BUDGET_BYTES: usize = 1024 * 1024;
+/// The most that one channel may send in one flush.
+pub(in crate::channel) const FLUSH_BUDGET_BYTES: usize = 1024 * 1024;
+const LEAST_FLUSH_BUDGET_BYTES: usize = 64 * 1024;
 /// A send counts as at least this much, so that tiny ones cannot fill a turn.
 const MIN_SEND_COST_BYTES: usize = FLUSH_BUDGET_BYTES / 64;
 const SLICES_PER_SEND: usize = 256;
@@ -16,6 +17,14 @@ const SLICES_PER_SEND: usize = 256;
 const FILE_BLOCK_BYTES: [usize; 2] = [128 * 1024, 64 * 1024];
 /// After a send this large, the peer may need a while to read what its kernel has acknowledged.
 const BULK_SEND_BYTES: usize = 4096;
+
+impl Channels {
+    /// Sets how much one flush may send from now on, within the limit.
+    #[inline]
+    pub fn set_flush_budget(&mut self, bytes: usize) {
+        self.common.flush_budget = bytes.clamp(LEAST_FLUSH_BUDGET_BYTES, FLUSH_BUDGET_BYTES);
+    }
+}
 
 impl Active<'_> {
     /// Sends what the socket takes, within the budget, and returns whether it took anything.
@@ -53,10 +62,13 @@ impl Active<'_> {
 
     #[inline]
     fn send_queue(&mut self) -> bool {
-        let (mut budget, mut has_sent) = (FLUSH_BUDGET_BYTES, false);
+        let (mut budget, mut has_sent) = (self.common.flush_budget, false);
         while !self.state().cannot_send()
             && let Some(queue) = self.stream.queue.as_ref().filter(|it| !it.front.is_empty())
         {
+            if queue.is_corked() && !self.state().complicates_flushing() {
+                break;
+            }
             if budget == 0 {
                 self.stream.state.put_off_flush();
                 break;
@@ -156,7 +168,7 @@ fn send_chunks(
 ) -> io::Result<io::Result<usize>> {
     let Some((range, sent)) = output.first_file() else {
         let mut slices = [IoSlice::new(&[]); SLICES_PER_SEND];
-        let count = output.gather(&mut slices);
+        let count = output.gather(&mut slices, budget);
         return Ok(link.send(&slices[..count]));
     };
     let (offset, left) = (range.offset.saturating_add(sent), range.len - sent);

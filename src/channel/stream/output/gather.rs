@@ -52,7 +52,7 @@ impl Channels {
 #[inline]
 fn small_send(slot: &Slot) -> Option<(&Socket, &[u8])> {
     let Kind::Stream(stream) = &slot.kind else { return None };
-    let bytes = stream.queue.as_ref()?.front.as_one_slice()?;
+    let bytes = stream.queue.as_ref().filter(|queue| !queue.is_corked())?.front.as_one_slice()?;
     let is_small = (1..=LARGEST_SEND_BYTES).contains(&bytes.len());
     stream.link.plain_socket().zip(Some(bytes)).filter(|_| is_small && !stream.state.cannot_send())
 }

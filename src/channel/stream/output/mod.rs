@@ -1,10 +1,13 @@
 //! Queueing a stream's output, under its watermarks and cap.
 
+mod cork;
 mod flush;
 mod gather;
 mod inbox;
 mod queue;
 
+pub(in crate::channel) use cork::Corks;
+pub(in crate::channel) use flush::FLUSH_BUDGET_BYTES;
 pub(in crate::channel) use gather::Gather;
 pub(crate) use inbox::Inbox;
 pub(super) use queue::Queue;

@@ -20,6 +20,9 @@ pub(in crate::channel::stream) struct Queue {
     pub spared_bytes: u64,
     /// The callback that made the stream unwritable, all of whose writes are spared.
     pub spared_callback: u64,
+    /// How many answers a small `front` still waits for, and the callback that asked for them.
+    pub cork: u32,
+    pub corked_in: u64,
     /// It is `None` until the stream first rests with output left.
     pub progress: Option<Progress>,
     /// Some has been sent since `progress` was noted.

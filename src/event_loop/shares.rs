@@ -1,0 +1,89 @@
+//! How a turn's time is shared.
+//!
+//! Small requests are all served in every turn. Every other queue gets a slice: as long as those
+//! requests took, so that they cannot starve it, and otherwise short, so that they do not wait.
+
+use crate::timer::Nanos;
+
+/// The shortest slice while no requests come. Beside it, a turn's own cost is negligible.
+pub(super) const CALM_SLICE: Nanos = 200_000;
+/// The shortest slice while requests come.
+const ALERT_SLICE: Nanos = 20_000;
+/// For this long after a request, another is expected.
+const ALERTNESS: Nanos = 10_000_000;
+/// A service that takes longer is no small request, however few bytes it moves.
+pub(super) const SLOW_SERVICE: Nanos = 100_000;
+/// If services take this long on average, a slow one may hide among them.
+const SUSPECT_AVERAGE: Nanos = 20_000;
+const SUSPECT_TOTAL: Nanos = 1_000_000;
+
+#[derive(Default)]
+pub(super) struct Shares {
+    /// How long the last turn's requests took.
+    requests_time: Nanos,
+    /// How long a host kept the thread before this turn.
+    host_time: Nanos,
+    alert_until: Nanos,
+    is_alert: bool,
+    /// Whether each request is timed. That costs a clock reading, so it is done only on suspicion.
+    pub times_requests: bool,
+}
+
+impl Shares {
+    /// Notes that the turn's `count` requests took `time`, and whether any proved to be small.
+    #[inline]
+    pub fn note_requests(&mut self, now: Nanos, count: usize, time: Nanos, has_small: bool) {
+        if has_small {
+            self.alert_until = now.saturating_add(ALERTNESS);
+        }
+        (self.requests_time, self.is_alert) = (time, now < self.alert_until);
+        if count > 0 {
+            self.times_requests = time > SUSPECT_TOTAL.min(SUSPECT_AVERAGE * count as Nanos);
+        }
+    }
+
+    pub fn note_host_time(&mut self, time: Nanos) {
+        self.host_time = time;
+    }
+
+    #[inline]
+    pub fn slice(&self) -> Nanos {
+        self.requests_time.max(if self.is_alert { ALERT_SLICE } else { CALM_SLICE })
+    }
+
+    /// The slice of a lane of channels. It also matches a host's time, or a host that turns the loop
+    /// rarely would get very little I/O done.
+    pub fn lane_slice(&self) -> Nanos {
+        self.slice().max(self.host_time)
+    }
+
+    /// What a channel in the bulk lane may read at once. Large reads are the cheapest, but while
+    /// requests come, one is kept to what a handler might get through in their time: a byte a nanosecond.
+    pub fn bulk_bytes(&self) -> usize {
+        let bytes = if self.is_alert { self.requests_time } else { Nanos::MAX };
+        bytes.try_into().unwrap_or(usize::MAX)
+    }
+
+    #[inline]
+    pub fn is_alert(&self) -> bool {
+        self.is_alert
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn slices_and_reads_are_short_only_while_small_requests_come() {
+        let mut shares = Shares::default();
+        shares.note_requests(400, 2, 300, false);
+        assert_eq!((shares.slice(), shares.bulk_bytes()), (CALM_SLICE, usize::MAX));
+        shares.note_requests(400, 2, 300, true);
+        assert_eq!((shares.slice(), shares.bulk_bytes()), (ALERT_SLICE, 300));
+        shares.note_requests(399 + ALERTNESS, 900, 900_000, false);
+        assert_eq!((shares.slice(), shares.bulk_bytes()), (900_000, 900_000));
+        shares.note_requests(400 + ALERTNESS, 0, 0, false);
+        assert_eq!((shares.slice(), shares.bulk_bytes()), (CALM_SLICE, usize::MAX));
+    }
+}

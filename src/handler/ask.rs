@@ -1,0 +1,100 @@
+//! Running work on other loops of the group.
+
+use super::{Context, Dropped, Io, LoopContext};
+use crate::reactor::{Reactor, sender};
+use crate::task::{Refusal, Refused};
+use std::io;
+
+impl<S> Context<'_, S> {
+    /// Runs `work` on loop `to` of the group, and then `then` here, with this channel's handler and the
+    /// result. This is the way to reach state that is sharded over the loops.
+    ///
+    /// A turn's asks of one loop travel as one batch, and allocate nothing. They run in order with what
+    /// this thread gives that loop by [`execute`](crate::LoopHandle::execute) and
+    /// [`migrate`](Self::migrate). An ask is never refused, so loops that ask each other cannot deadlock.
+    ///
+    /// The channel owes the answer as it would a [`reply`](Self::reply), so its input pauses at
+    /// [`max_owed_replies`](crate::Settings::max_owed_replies) when the other loop falls behind. `then`
+    /// gets [`Dropped`] if `work` panics or that loop has ended. If this channel ends first, `work` still
+    /// runs and `then` is dropped.
+    ///
+    /// ```
+    /// # use loopwright::{Context, Handler};
+    /// # use std::{collections::HashMap, io};
+    /// type Visits = HashMap<u8, u64>;
+    /// struct Counter;
+    ///
+    /// impl Handler<Visits> for Counter {
+    ///     fn on_read(&mut self, cx: &mut Context<'_, Visits>, input: &[u8]) -> io::Result<usize> {
+    ///         let key = input[0];
+    ///         cx.ordered_ask(
+    ///             cx.group().route([key]).index(),
+    ///             move |cx| *cx.state().entry(key).and_modify(|count| *count += 1).or_insert(1),
+    ///             |_: &mut Self, cx, count| {
+    ///                 writeln!(cx, "{}", count?);
+    ///                 Ok(())
+    ///             },
+    ///         );
+    ///         Ok(1)
+    ///     }
+    /// }
+    /// ```
+    ///
+    /// # Panics
+    /// If the group has no loop `to`.
+    #[inline]
+    pub fn ask<H: 'static, T: Send + 'static>(
+        &mut self,
+        to: usize,
+        work: impl FnOnce(&mut LoopContext<'_, S>) -> T + Send + 'static,
+        then: impl FnOnce(&mut H, &mut Context<'_, S>, Result<T, Dropped>) -> io::Result<()> + 'static,
+    ) {
+        let token = self.token;
+        self.add_ask(token, to, false, work, then);
+    }
+
+    /// Like [`ask`](Self::ask), and keeps its place in the output as an
+    /// [`ordered_reply`](Self::ordered_reply) does.
+    ///
+    /// Output of under 16 KiB waits for the ordered asks of the same callback, for 5 ms at most, so that
+    /// the answers to a pipeline leave in one send.
+    ///
+    /// # Panics
+    /// If the group has no loop `to`.
+    #[inline]
+    pub fn ordered_ask<H: 'static, T: Send + 'static>(
+        &mut self,
+        to: usize,
+        work: impl FnOnce(&mut LoopContext<'_, S>) -> T + Send + 'static,
+        then: impl FnOnce(&mut H, &mut Context<'_, S>, Result<T, Dropped>) -> io::Result<()> + 'static,
+    ) {
+        let token = self.token;
+        self.add_ask(token, to, true, work, then);
+    }
+}
+
+impl<S> Io<S> {
+    /// Runs a clone of `work` on every live loop of the group, this one included, as
+    /// [`execute`](crate::LoopHandle::execute) would.
+    ///
+    /// A stream whose input causes broadcasts faster than some loop runs them is paused.
+    ///
+    /// # Errors
+    /// [`Full`](Refusal::Full), and then no loop runs it, if a loop is at its
+    /// [`task_queue_limit`](crate::Builder::task_queue_limit). A callback for a channel's input is
+    /// never refused.
+    pub fn broadcast<F>(&self, work: F) -> Result<(), Refused<F>>
+    where
+        F: FnOnce(&mut LoopContext<'_, S>) + Clone + Send + 'static,
+    {
+        let loops = self.group().loops();
+        if !sender::is_serving() && loops.iter().any(|target| target.member.mailbox.is_full()) {
+            return Err(Refused { reason: Refusal::Full, value: work });
+        }
+        for (target, work) in loops.iter().zip(std::iter::repeat_n(work, loops.len())) {
+            // Only a loop that has ended refuses it, and the others carry on without that one.
+            drop(target.offer(true, work, Reactor::run_task));
+        }
+        Ok(())
+    }
+}

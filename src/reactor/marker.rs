@@ -1,0 +1,35 @@
+//! Back-pressure from other loops: a channel waits until they reach the work that it has sent.
+
+use crate::handler::{Io, LoopHandle};
+use crate::selector::Token;
+use crate::task::{Mailbox, Task};
+use std::sync::Arc;
+
+/// It follows a channel's work through each loop's queue, and repays the debt when the last copy is
+/// dropped. That happens whether the loop runs its tasks or fails.
+struct Marker<S: 'static> {
+    home: LoopHandle<S>,
+    token: Token,
+}
+
+impl<S> Drop for Marker<S> {
+    fn drop(&mut self) {
+        let token = self.token;
+        self.home.post(move |reactor| reactor.io.channels.repay(token));
+    }
+}
+
+impl<S> Io<S> {
+    /// Gives the channel a debt until each of `loops` has run what has been sent to it so far.
+    #[cold]
+    pub(crate) fn charge_until_reached(&mut self, token: Token, loops: &[Arc<Mailbox>]) {
+        if !self.channels.charge(token) {
+            return;
+        }
+        let marker = Arc::new(Marker { home: self.handle().clone(), token });
+        for mailbox in loops {
+            let marker = Arc::clone(&marker);
+            mailbox.post(Task::new(|_| drop(marker)));
+        }
+    }
+}
