@@ -7,12 +7,17 @@
 //!
 //! It is a linked list, because whoever fills a gap may keep further places in the middle.
 
-use super::Output;
-use slab::Slab;
+use super::{Appender, Output};
+use std::mem;
+
+/// A closed gap keeps a buffer of up to this size for the next one, which saves it an allocation.
+const RETAINED_BYTES: usize = 256;
 
 #[derive(Default)]
 pub(crate) struct Gaps {
-    gaps: Slab<Gap>,
+    /// The gaps by key. Those that are not in use are linked from `vacant`.
+    gaps: Vec<Gap>,
+    vacant: Option<usize>,
     last: Option<usize>,
     /// The gap that is being filled. Writes go just before it.
     pub filling: Option<usize>,
@@ -24,6 +29,7 @@ pub(crate) struct Gaps {
     footprint: usize,
 }
 
+#[derive(Default)]
 struct Gap {
     previous: Option<usize>,
     next: Option<usize>,
@@ -36,7 +42,7 @@ struct Gap {
 impl Gaps {
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.gaps.is_empty()
+        self.last.is_none()
     }
 
     /// The output that waits behind the gaps.
@@ -57,7 +63,7 @@ impl Gaps {
     }
 
     pub fn outputs(&self) -> impl Iterator<Item = &Output> {
-        self.gaps.iter().map(|(_, gap)| &gap.after)
+        self.gaps.iter().map(|gap| &gap.after)
     }
 
     /// Gives `push` the output that a write goes to now. Both return the length that was added.
@@ -69,17 +75,42 @@ impl Gaps {
         output.seal_full_tail();
         if let Some(gap) = gap {
             self.bytes += added;
-            self.footprint -= std::mem::replace(&mut gap.counted, gap.after.footprint());
+            self.footprint -= mem::replace(&mut gap.counted, gap.after.footprint());
             self.footprint += gap.counted;
         }
         added
     }
 
+    /// A quicker `push` of copied bytes. It also returns whether their buffer has grown, and then a
+    /// `push` must follow to count that.
+    #[inline]
+    pub fn append_with(
+        &mut self,
+        front: &mut Output,
+        fill: impl FnOnce(&mut Appender<'_>),
+    ) -> (u64, bool) {
+        let behind = self.before_cursor();
+        let output = behind.map_or(front, |key| &mut self.gaps[key].after);
+        let capacity = output.tail_capacity();
+        let added = output.append_with(fill);
+        let has_grown = output.tail_capacity() != capacity;
+        if behind.is_some() {
+            self.bytes += added;
+        }
+        (added, has_grown)
+    }
+
     /// Opens a gap where a write would go, and returns its key.
+    #[inline]
     pub fn keep_place(&mut self) -> usize {
         let (previous, next) = (self.before_cursor(), self.filling.or(self.barrier));
-        let gap = Gap { previous, next, is_filled: false, after: Output::default(), counted: 0 };
-        let key = self.gaps.insert(gap);
+        let key = self.vacant.unwrap_or_else(|| {
+            self.gaps.push(Gap::default());
+            self.gaps.len() - 1
+        });
+        let gap = &mut self.gaps[key];
+        self.vacant = gap.next;
+        (gap.previous, gap.next, gap.is_filled) = (previous, next, false);
         self.link(previous, Some(key));
         self.link(Some(key), next);
         key
@@ -93,11 +124,17 @@ impl Gaps {
             |gap: &Gap| gap.is_filled && (gap.previous.is_none() || gap.after.is_empty());
         let mut next = Some(key);
         while let Some(key) = next.filter(|&key| is_spent(&self.gaps[key])) {
-            let mut gap = self.gaps.remove(key);
-            self.bytes -= front.append(&mut gap.after);
-            self.footprint -= gap.counted;
-            self.link(gap.previous, gap.next);
-            next = gap.next;
+            let gap = &mut self.gaps[key];
+            if !gap.after.is_empty() {
+                self.bytes -= front.append(&mut gap.after);
+            }
+            if gap.counted > RETAINED_BYTES {
+                self.footprint -= mem::take(&mut gap.counted);
+                gap.after = Output::default();
+            }
+            let previous = gap.previous;
+            next = mem::replace(&mut gap.next, self.vacant.replace(key));
+            self.link(previous, next);
         }
     }
 
@@ -106,6 +143,7 @@ impl Gaps {
         self.filling.or(self.barrier).map_or(self.last, |key| self.gaps[key].previous)
     }
 
+    #[inline]
     fn link(&mut self, previous: Option<usize>, next: Option<usize>) {
         if let Some(key) = previous {
             self.gaps[key].next = next;

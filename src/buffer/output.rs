@@ -129,12 +129,12 @@ impl Output {
     /// Moves all of `other`, of which nothing has been sent, to the end of this queue.
     pub fn append(&mut self, other: &mut Self) -> u64 {
         let len = other.len();
-        for chunk in mem::take(&mut other.chunks) {
-            self.push_chunk(chunk);
+        if other.chunk_footprint > 0 {
+            mem::take(&mut other.chunks).into_iter().for_each(|chunk| _ = self.push_chunk(chunk));
+            (other.chunk_bytes, other.chunk_footprint) = (0, 0);
         }
         self.push_copy(&other.tail);
         other.tail.clear();
-        (other.chunk_bytes, other.chunk_footprint) = (0, 0);
         len
     }
 

@@ -99,8 +99,8 @@ impl<S> EventLoop<S> {
         self.reactor.collect_due_timers(start);
         let (mut timers, _) =
             self.fire_for_a_slice(now, |event_loop, now| event_loop.reactor.fire_timer(now));
-        // The wheel may need several turns to sort a crowd of timers before any of them fires.
-        timers.is_behind |= self.reactor.io.timers.next_deadline().is_some_and(|it| it < start);
+        // The wheel hands a crowd of due timers out over several turns.
+        timers.is_behind |= self.reactor.io.timers.next_deadline().is_some_and(|it| it <= start);
         (timeouts.done > 0, timers)
     }
 

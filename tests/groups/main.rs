@@ -6,6 +6,7 @@ mod fixtures;
 mod support;
 
 mod accepting;
+mod asks;
 mod failure;
 mod lifetime;
 mod listeners;

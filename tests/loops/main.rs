@@ -10,6 +10,7 @@ mod blocking;
 mod fairness;
 mod keyed_timers;
 mod metrics;
+mod overload;
 #[cfg(all(target_os = "linux", feature = "io-uring"))]
 mod ring;
 #[cfg(all(unix, feature = "signals"))]

@@ -101,6 +101,8 @@ pub mod names {
     pub const TURN: &str = "loopwright turn";
     /// Two loops, sharing the server's core.
     pub const GROUP: &str = "loopwright group";
+    /// Four loops, sharing the server's core.
+    pub const GROUP_OF_4: &str = "loopwright group of 4";
     /// Sends files with `lend_file`.
     pub const LENDING: &str = "loopwright lend_file";
 

@@ -80,6 +80,7 @@ const LATE: Meter = inside("median lateness");
 #[rustfmt::skip]
 pub fn headline() -> Vec<Race> {
     let floor = |race: Race| race.beats(TOKIO, 1.0).beats(EPOLL, 1.0 / 1.03);
+    let sharded = |race: Race| race.goal(GROUP, OURS, 1.0 / 1.25).goal(GROUP_OF_4, OURS, 1.0 / 1.4);
     vec![
         floor(race("echo-256", Echo, MESSAGE, 256, 64))
             .goal(BATCHED, OURS, 1.0 / 1.15).goal(URING, TOKIO, 1.04).also(LIBUV),
@@ -107,6 +108,8 @@ pub fn headline() -> Vec<Race> {
             .goal(LENDING, TOKIO, 2.0).goal(LENDING, NGINX, 1.0),
         race("kv-set", Kv, SET, 50, 16).depth(64).beats(REDIS, 2.0),
         race("kv-get", Kv, GET, 50, 16).depth(64).beats(REDIS, 2.0),
+        sharded(race("kv-loops-16", Kv, SET, 50, 16).depth(16)),
+        sharded(race("kv-loops-64", Kv, SET, 50, 16).depth(64)),
         race("tasks-1", Tasks, TASK, 1, 0).depth(10_000).beats(TOKIO, 3.0).also(CALLOOP),
         // A sender preempted in mid-push makes tokio's others walk the backlog, so keep it short.
         race("tasks-4", Tasks, TASK, 4, 0).depth(1_000).beats(TOKIO, 3.0),

@@ -170,6 +170,7 @@ impl Stream {
         self.held.as_ref().map_or(0, |held| held.input.len())
     }
 
+    #[inline]
     fn extra(&mut self) -> &mut Extra {
         self.extra.get_or_insert_default()
     }
@@ -232,11 +233,6 @@ impl Active<'_> {
     #[inline]
     pub fn settings(&self) -> &Settings {
         self.stream.permit.settings()
-    }
-
-    #[inline]
-    pub fn is_dead(&self) -> bool {
-        self.stream.is_dead()
     }
 
     #[inline]

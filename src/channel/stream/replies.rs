@@ -5,7 +5,7 @@ use super::Active;
 #[derive(Clone, Copy)]
 pub(crate) struct OwedReply {
     /// The key of the gap that is kept for an ordered one.
-    gap: Option<usize>,
+    gap: Option<u32>,
     /// It was asked for before back-pressure set in, so the output cap does not count it.
     is_spared: bool,
     /// The output before its place waits for it.
@@ -14,11 +14,12 @@ pub(crate) struct OwedReply {
 
 impl Active<'_> {
     /// `None` once the handler is past hearing an answer.
+    #[inline]
     pub fn owe(&mut self, is_ordered: bool) -> Option<OwedReply> {
         if self.state().is_past_asking() {
             return None;
         }
-        let gap = (is_ordered && self.state().can_write()).then(|| self.keep_place());
+        let gap = (is_ordered && self.state().can_write()).then(|| self.keep_place() as u32);
         *self.stream.extra().owed_replies.get_or_insert(0) += 1;
         self.recount_replies();
         self.mark_dirty();
@@ -35,33 +36,55 @@ impl Active<'_> {
     }
 
     /// Opens a gap in the output where a write would go, and returns its key.
+    #[inline]
     pub(super) fn keep_place(&mut self) -> usize {
         self.stream.queue.get_or_insert_with(|| self.common.spares.lend()).gaps.keep_place()
     }
 
     /// Until `end_answer`, writes are the reply's.
+    #[inline]
     pub fn begin_answer(&mut self, reply: OwedReply) {
         *self.stream.extra().owed_replies.get_or_insert(1) -= 1;
         self.recount_replies();
-        self.note_progress();
+        self.mark_dirty();
         self.stream.state.begin_answer();
         if reply.is_spared {
             self.stream.state.spare_answer();
         }
         if let Some(queue) = &mut self.stream.queue {
-            queue.gaps.filling = reply.gap;
+            queue.gaps.filling = reply.gap.map(|gap| gap as usize);
             queue.cork = queue.cork.saturating_sub(reply.has_cork.into());
         }
     }
 
+    /// Begins an answer that may follow another without an `end_answer` between them. Returns `false`,
+    /// and does nothing, if the stream has ended.
+    #[inline]
+    pub fn next_answer(&mut self, reply: OwedReply) -> bool {
+        if self.state().is_dead() {
+            return false;
+        }
+        self.fill_place();
+        self.common.callback += 1;
+        self.begin_answer(reply);
+        true
+    }
+
     pub fn end_answer(&mut self) {
-        self.stream.state.end_answer();
+        self.fill_place();
+        self.note_progress();
         let state = self.state();
         let has_failed = self.stream.extra().reason.as_ref().is_some_and(|it| !it.is_clean());
         if has_failed && !state.is_finishing() && state.is_producing() {
             // The reply may have started a producer, which gets no `on_writable` after an error.
             self.cut_output();
         }
+        self.mark_dirty();
+    }
+
+    #[inline]
+    fn fill_place(&mut self) {
+        self.stream.state.end_answer();
         if let Some(queue) = &mut self.stream.queue
             && let Some(gap) = queue.gaps.filling.take()
         {
@@ -70,9 +93,9 @@ impl Active<'_> {
                 self.update_auto_pause();
             }
         }
-        self.mark_dirty();
     }
 
+    #[inline]
     pub(super) fn recount_replies(&mut self) {
         let owed = self.stream.extra.as_ref().and_then(|extra| extra.owed_replies).unwrap_or(0);
         let most = self.settings().max_owed_replies;

@@ -191,6 +191,7 @@ const HOLDS: u64 = PAUSED | BACKED_UP | OWES_TOO_MUCH | SINK_FULL | STARVED | TH
 const STUCK: u64 = BLOCKED | BACKING_OFF;
 const CANNOT_WRITE: u64 = FIN_SENT | BROKEN | DEAD;
 const ENDS_OUTPUT: u64 = FINISHING | CLOSING;
+const COMPLICATES_WRITING: u64 = ENDS_OUTPUT | CANNOT_WRITE | STUCK | WROTE_THROUGH | MORE_TO_FLUSH;
 /// With none of these, and `OPENED`, no callback can be due and the stream cannot be over.
 const EVENTFUL: u64 = BROKEN
     | DEAD
@@ -255,8 +256,8 @@ predicates! {
     cannot_send: STUCK | CONNECTING | CANNOT_WRITE;
     has_written_through: WROTE_THROUGH;
     has_more_to_flush: MORE_TO_FLUSH;
-    /// Whether a write may be refused, go behind a gap, or have bytes inside TLS before it.
-    complicates_writing: ENDS_OUTPUT | CANNOT_WRITE | OWES | ANSWERING | STUCK | WROTE_THROUGH | MORE_TO_FLUSH;
+    /// Whether a write may be refused, or have bytes inside TLS before it.
+    complicates_writing: COMPLICATES_WRITING;
     /// Whether a flush may have to do more than send.
     complicates_flushing: UNWRITABLE | ENDS_OUTPUT;
     is_unwritable: UNWRITABLE;
@@ -404,6 +405,12 @@ impl State {
     #[inline]
     pub fn can_write(self) -> bool {
         !self.has(CANNOT_WRITE)
+    }
+
+    /// Whether nothing complicates a write, and no place is kept that it would go behind.
+    #[inline]
+    pub fn writes_plainly_at_the_end(self) -> bool {
+        !self.has(COMPLICATES_WRITING | OWES | ANSWERING)
     }
 
     #[inline]

@@ -27,16 +27,26 @@ struct Ask {
 /// The callbacks of the asks of one type.
 struct Callbacks<H, T, W, F>(VecDeque<F>, PhantomData<fn(H, T, W)>);
 
-/// Each method deals with the next ask of the list that has this `index`.
+/// How far the answers have got in their slice.
+struct Pace {
+    slice: Slice,
+    done: usize,
+    is_over: bool,
+}
+
 trait AnyCallbacks<S>: Any {
+    /// Runs the callback of the first of `asks`, and of those next to it that have the same channel and
+    /// list. Sharing one call into the handler saves most of an answer's cost. The caller ends the last.
     fn call(
         &mut self,
+        asks: &mut VecDeque<Ask>,
         batch: &mut Batch<S>,
-        index: usize,
+        pace: &mut Pace,
         handler: &mut dyn Handler<S>,
         cx: &mut Context<'_, S>,
     ) -> io::Result<()>;
 
+    /// Drops the next callback of this list, which has that `index`, and its result.
     fn skip(&mut self, batch: Option<&mut Batch<S>>, index: usize);
 }
 
@@ -79,31 +89,22 @@ impl<S> Ticket<S> {
     /// Runs callbacks for as long as the slice lasts, and returns whether none is left.
     pub fn redeem(&mut self, reactor: &mut Reactor<S>, batch: &mut Batch<S>) -> bool {
         let slice = Slice::new(reactor.io.channels.clock().now(), reactor.io.slice);
-        let (mut done, mut is_over) = (0, false);
-        while !is_over && let Some(&Ask { token, owed, list }) = self.asks.front() {
-            if owed.is_none() || !reactor.io.channels.is_open(token) {
-                self.asks.pop_front();
-                self.lists[list].skip(Some(batch), list);
-                continue;
+        let mut pace = Pace { slice, done: 0, is_over: false };
+        while !pace.is_over
+            && let Some(&Ask { token, owed, list }) = self.asks.front()
+        {
+            let (callbacks, left) = (&mut self.lists[list], self.asks.len());
+            if owed.is_some() && reactor.io.channels.is_open(token) {
+                reactor.call_producer(token, |handler, cx| {
+                    callbacks.call(&mut self.asks, batch, &mut pace, handler, cx)
+                });
+                reactor.io.channels.stream(token).into_iter().for_each(|mut it| it.end_answer());
+                pace.is_over |= reactor.io.failure.is_some();
             }
-            // One channel's answers share one call into its handler, which saves most of a call's cost.
-            reactor.call_producer(token, |handler, cx| {
-                while let Some(Ask { owed: Some(owed), list, .. }) =
-                    self.asks.pop_front_if(|ask| ask.token == token && ask.owed.is_some())
-                {
-                    cx.channels.note_callback();
-                    cx.channels.stream(token).into_iter().for_each(|mut it| it.begin_answer(owed));
-                    self.lists[list].call(batch, list, handler, cx)?;
-                    done += 1;
-                    is_over = cx.failure.is_some() || slice.is_over(cx.channels.clock(), done);
-                    let stream = cx.channels.stream(token).filter(|it| !is_over && !it.is_dead());
-                    let Some(mut stream) = stream else { break };
-                    stream.end_answer();
-                }
-                Ok(())
-            });
-            // This also ends an answer that failed, after its error has closed the channel.
-            reactor.io.channels.stream(token).into_iter().for_each(|mut it| it.end_answer());
+            if self.asks.len() == left {
+                self.asks.pop_front();
+                callbacks.skip(Some(batch), list);
+            }
         }
         self.asks.is_empty()
     }
@@ -119,13 +120,27 @@ where
 {
     fn call(
         &mut self,
+        asks: &mut VecDeque<Ask>,
         batch: &mut Batch<S>,
-        index: usize,
+        pace: &mut Pace,
         handler: &mut dyn Handler<S>,
         cx: &mut Context<'_, S>,
     ) -> io::Result<()> {
-        let result = batch.list::<W, T>(index).next_result().ok_or(Dropped);
-        self.0.pop_front().map_or(Ok(()), |then| then(handler.expect(), cx, result))
+        let Some(&Ask { token, list, .. }) = asks.front() else { return Ok(()) };
+        let (handler, results) = (handler.expect(), batch.list::<W, T>(list));
+        while !pace.is_over
+            && let Some(&Ask { token: next, owed: Some(owed), list: next_list }) = asks.front()
+            && (next, next_list) == (token, list)
+            && cx.channels.stream(token).is_some_and(|mut stream| stream.next_answer(owed))
+            && let Some(then) = self.0.pop_front()
+        {
+            asks.pop_front();
+            then(handler, cx, results.next_result().ok_or(Dropped))?;
+            pace.done += 1;
+            pace.is_over =
+                cx.failure.is_some() || pace.slice.is_over(cx.channels.clock(), pace.done);
+        }
+        Ok(())
     }
 
     fn skip(&mut self, batch: Option<&mut Batch<S>>, index: usize) {

@@ -25,6 +25,8 @@ pub const CONTESTANTS: &[Contestant] = &[
     Contestant(Broadcast, OURS, Serve(servers::broadcast)),
     Contestant(Broadcast, URING, Serve(servers::ring_broadcast)),
     Contestant(Kv, OURS, Example("kv", |_| vec!["--loops".into(), "1".into()])),
+    Contestant(Kv, GROUP, Example("kv", |_| vec!["--loops".into(), "2".into()])),
+    Contestant(Kv, GROUP_OF_4, Example("kv", |_| vec!["--loops".into(), "4".into()])),
     Contestant(
         Http,
         OURS,

@@ -42,14 +42,29 @@ impl Channels {
         // All but the first write of a turn are usually this plain, and there are many of them.
         if let Some(active) = self.stream(token)
             && active.entry.is_dirty()
-            && !active.stream.state.complicates_writing()
+            && active.stream.state.writes_plainly_at_the_end()
             && let Some(queue) = &mut active.stream.queue
         {
             let capacity = queue.front.tail_capacity();
             let added = queue.front.append_with(fill);
             let is_plain = queue.front.tail_capacity() == capacity
                 && queue.front.len() <= active.stream.permit.settings().high_watermark;
-            return is_plain || self.push(token, |_, _| added);
+            return is_plain || self.note_growth(token, added);
+        }
+        self.write_among_replies(token, fill)
+    }
+
+    /// The same short cut, for a stream whose output has places kept in it.
+    #[inline(never)]
+    fn write_among_replies(&mut self, token: Token, fill: impl FnOnce(&mut Appender<'_>)) -> bool {
+        if let Some(active) = self.stream(token)
+            && active.entry.is_dirty()
+            && !active.stream.state.complicates_writing()
+            && let Some(queue) = &mut active.stream.queue
+        {
+            let (added, has_grown) = queue.gaps.append_with(&mut queue.front, fill);
+            let is_low = queue.len() <= active.stream.permit.settings().high_watermark;
+            return (is_low && !has_grown) || self.note_growth(token, added);
         }
         self.push(token, |output, _| output.append_with(fill))
     }
@@ -75,7 +90,7 @@ impl Channels {
     }
 
     /// Lets `push` add to the output and return how much it added, then applies every limit.
-    #[inline(never)]
+    #[inline]
     pub(super) fn push(
         &mut self,
         token: Token,
@@ -88,6 +103,15 @@ impl Channels {
         let is_plain = active.stream.queued_bytes() <= active.settings().high_watermark
             && !active.common.ledger.is_over_limit();
         is_plain || self.apply_limits(token, added)
+    }
+
+    /// Applies every limit to `added` bytes that are already in the queue.
+    #[cold]
+    fn note_growth(&mut self, token: Token, added: u64) -> bool {
+        if let Some(mut active) = self.stream(token) {
+            active.push(|_, _| 0);
+        }
+        self.apply_limits(token, added)
     }
 
     #[inline(never)]

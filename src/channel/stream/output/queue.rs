@@ -112,7 +112,7 @@ impl Active<'_> {
             (Some(progress), true) => progress.note(self.common.stamp()),
             (Some(_), false) => {}
         }
-        if self.stream.state.is_stuck() || queue.front.is_empty() {
+        if self.stream.state.is_stuck() || (queue.front.is_empty() && !queue.is_corked()) {
             queue.front.compact(eighths);
         }
         queue.recharge(&mut self.common.ledger);
