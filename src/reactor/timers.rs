@@ -4,12 +4,19 @@ use super::{Reactor, with_any_handler};
 use crate::handler::{LoopContext, TimerId};
 use crate::selector::Token;
 use crate::timer::{Nanos, TimerKey, Wheel};
+use std::collections::BTreeMap;
+use std::num::NonZeroU64;
 
 type Once<S> = Box<dyn FnOnce(&mut LoopContext<'_, S>)>;
 type Tick<S> = Box<dyn FnMut(&mut LoopContext<'_, S>, TimerId)>;
 
 /// Stands for no timer, at the ends of a channel's list.
 const NONE: u32 = u32::MAX;
+/// At most this many timers of ended handlers are freed at a time.
+const SWEEP_STEP: usize = 64;
+/// A clock that is stepped by hand cannot show a turn to be long, so a simulation's turn takes
+/// enough steps to collect the 4,096 timers that it may fire, from any level of the wheel.
+const SIMULATED_STEPS: usize = 512;
 
 /// What a timer does when it fires.
 #[repr(u32)]
@@ -65,11 +72,22 @@ pub(crate) struct Timers<S: 'static> {
     of_channel: Vec<List>,
     /// The keyed timer whose callback is running, and its key. It has already left the wheel.
     running: Option<(TimerKey, u64)>,
+    /// The first timer of each list that an ended handler left behind. These orphans count as ended,
+    /// but stay in the wheel until `sweep` frees them.
+    orphans: Vec<u32>,
+    /// For each channel index with orphans, the serial number of the newest.
+    newest_orphan: BTreeMap<u32, NonZeroU64>,
 }
 
 impl<S> Timers<S> {
     pub fn new() -> Self {
-        Self { wheel: Wheel::new(), of_channel: Vec::new(), running: None }
+        Self {
+            wheel: Wheel::new(),
+            of_channel: Vec::new(),
+            running: None,
+            orphans: Vec::new(),
+            newest_orphan: BTreeMap::new(),
+        }
     }
 
     pub fn take_all(&mut self) -> impl Iterator<Item = Alarm<S>> + use<S> {
@@ -82,7 +100,7 @@ impl<S> Timers<S> {
     }
 
     pub fn next_deadline(&self) -> Option<Nanos> {
-        self.wheel.next_deadline()
+        if self.orphans.is_empty() { self.wheel.next_deadline() } else { Some(0) }
     }
 
     /// Sets a timer that belongs to no channel.
@@ -94,6 +112,10 @@ impl<S> Timers<S> {
     /// Sets a channel's timer.
     #[inline]
     pub fn insert_for(&mut self, token: Token, deadline: Nanos, firing: Firing) -> TimerKey {
+        if !self.orphans.is_empty() {
+            // New timers pay for old ones, so that orphans cannot pile up.
+            self.sweep(2);
+        }
         let channel = token.index as usize;
         if self.of_channel.len() <= channel {
             self.of_channel.resize(channel + 1, List { owner: token, first: NONE });
@@ -116,14 +138,14 @@ impl<S> Timers<S> {
     pub fn user_key(&self, key: TimerKey) -> Option<u64> {
         match (self.running, self.wheel.get(key)) {
             (Some((running, user_key)), _) if running == key => Some(user_key),
-            (_, Some(&Alarm::ChannelKeyed(_, user_key))) => Some(user_key),
+            (_, Some(&Alarm::ChannelKeyed(_, user_key))) if !self.is_orphan(key) => Some(user_key),
             _ => None,
         }
     }
 
     #[inline]
     pub fn reset(&mut self, key: TimerKey, deadline: Nanos) -> bool {
-        self.wheel.reset(key, deadline)
+        !self.is_orphan(key) && self.wheel.reset(key, deadline)
     }
 
     /// Ends a timer and drops its closure. Returns `false` if it had already ended.
@@ -131,6 +153,9 @@ impl<S> Timers<S> {
     pub fn cancel(&mut self, key: TimerKey) -> bool {
         let Some(alarm) = self.wheel.get_mut(key) else { return false };
         if let Some(&mut node) = alarm.node() {
+            if self.is_orphan(key) {
+                return false;
+            }
             self.unlink(node);
         }
         self.wheel.discard_at(key.index());
@@ -148,12 +173,59 @@ impl<S> Timers<S> {
         }
     }
 
+    /// Ends every timer of a channel. If they are many, most are freed in later turns.
     pub fn cancel_all_of(&mut self, token: Token) {
-        while let Some(&List { first, .. }) = self.of_channel.get(token.index as usize)
-            && first != NONE
-        {
-            self.cancel(self.wheel.key_at(first));
+        let Some(list) = self.of_channel.get_mut(token.index as usize) else { return };
+        let first = std::mem::replace(&mut list.first, NONE);
+        let rest = self.free_list(first, SWEEP_STEP);
+        if rest != NONE {
+            // A list runs from its newest timer to its oldest.
+            self.newest_orphan.insert(token.index, self.wheel.key_at(rest).serial());
+            self.orphans.push(rest);
         }
+    }
+
+    /// Frees up to `most` timers from the front of a list that no channel has, and returns the rest.
+    fn free_list(&mut self, mut first: u32, most: usize) -> u32 {
+        for _ in 0..most {
+            if first == NONE {
+                break;
+            }
+            let next = self.node(first).next;
+            self.wheel.discard_at(std::mem::replace(&mut first, next));
+        }
+        first
+    }
+
+    /// Frees up to `most` orphans, and returns whether there were any.
+    #[inline(never)]
+    fn sweep(&mut self, most: usize) -> bool {
+        let Some(first) = self.orphans.pop() else { return false };
+        match self.free_list(first, most) {
+            NONE if self.orphans.is_empty() => {
+                (self.orphans, self.newest_orphan) = Default::default();
+            }
+            NONE => {}
+            rest => self.orphans.push(rest),
+        }
+        true
+    }
+
+    #[inline(always)]
+    fn is_orphan(&self, key: TimerKey) -> bool {
+        !self.orphans.is_empty() && self.is_among_orphans(key)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn is_among_orphans(&self, key: TimerKey) -> bool {
+        let Some(
+            Alarm::ChannelOnce(node) | Alarm::ChannelKeyed(node, _) | Alarm::ChannelEvery(node, _),
+        ) = self.wheel.get(key)
+        else {
+            return false;
+        };
+        self.newest_orphan.get(&node.channel).is_some_and(|&newest| key.serial() <= newest)
     }
 
     #[inline]
@@ -164,14 +236,24 @@ impl<S> Timers<S> {
 }
 
 impl<S> Reactor<S> {
+    /// Starts a turn's firing. Timers that are set after this wait for the next call.
     pub fn collect_due_timers(&mut self, now: Nanos) {
-        self.io.timers.wheel.collect_due(now);
+        let steps = if self.io.channels.clock().is_manual() { SIMULATED_STEPS } else { 1 };
+        self.io.timers.wheel.collect_due_in(steps, now);
+        self.io.timers.sweep(SWEEP_STEP);
     }
 
-    /// Fires the next of the collected timers, and returns whether there was one.
+    /// Fires the next due timer, or else does a short step of the work that a mass of timers needs.
+    /// `false` if there was nothing to do.
     pub fn fire_timer(&mut self, now: Nanos) -> bool {
-        let wheel = &mut self.io.timers.wheel;
-        let Some((deadline, key)) = wheel.pop_due() else { return false };
+        let timers = &mut self.io.timers;
+        let Some((deadline, key)) = timers.wheel.pop_due() else {
+            return timers.wheel.collect_more() || timers.sweep(SWEEP_STEP);
+        };
+        if timers.is_orphan(key) {
+            return true;
+        }
+        let wheel = &mut timers.wheel;
         let id = TimerId { owner: self.io.serial, key };
         let lateness = now.saturating_sub(deadline);
         self.io.channels.metrics().timer_lateness.record(lateness);

@@ -35,6 +35,10 @@ impl Clock {
         self.manual = Some(now);
     }
 
+    pub fn is_manual(&self) -> bool {
+        self.manual.is_some()
+    }
+
     #[inline]
     pub fn now(&self) -> Nanos {
         self.manual.unwrap_or_else(|| self.real.elapsed_nanos())

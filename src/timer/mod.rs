@@ -2,6 +2,7 @@
 
 mod clock;
 mod entries;
+mod survivors;
 #[cfg(test)]
 mod tests;
 mod wheel;

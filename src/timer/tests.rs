@@ -68,7 +68,7 @@ fn check(steps: Vec<Step>) {
                 now = now.max(wheel.next_deadline().filter(|&it| it < Nanos::MAX).unwrap_or(0));
             }
             Step::Fire(budget) => {
-                wheel.collect_due(now);
+                wheel.collect_due_in(usize::MAX, now);
                 if is_snapshot_finished {
                     due = Vec::from_iter(live.iter().copied().filter(|it| it.0 <= now));
                     due.sort_by_key(|it| it.0);

@@ -3,14 +3,24 @@
 //! A timer's level is the highest base-64 digit in which its deadline differs from `position`, so
 //! the first occupied bucket of the lowest occupied level holds the earliest timer. Each bucket
 //! remembers its earliest deadline, and is only opened then: the wheel has no tick.
+//!
+//! No call does more than a step of work. A small bucket is emptied at once, and its due timers are
+//! sorted. A large one is cascaded: its timers move to the levels below, a step at a time, until the
+//! buckets are small or hold a single deadline.
 
 use super::Nanos;
-use super::entries::{Entries, INDEX_LIMIT, Links, NONE, RETAINED, Timer, TimerKey};
+use super::entries::{Entries, INDEX_LIMIT, Links, NONE, Timer, TimerKey};
 use std::collections::VecDeque;
 
 const DIGIT_BITS: u32 = 6;
 const BUCKETS_PER_LEVEL: usize = 1 << DIGIT_BITS;
 const LEVELS: usize = Nanos::BITS.div_ceil(DIGIT_BITS) as usize;
+/// A bucket with at most this many timers is small.
+const SMALL: usize = 128;
+/// A step ends once it has visited this many timers. Each can cost a cache miss.
+const STEP: usize = 256;
+/// The `due` queue keeps room for this many timers, which is more than one step collects.
+const RETAINED_DUE: usize = 2 * STEP;
 
 // A timer's links also say where it is. In a bucket, each link is a neighbour's index, or
 // `BUCKET_END` plus the bucket's number at either end of the list. Outside the buckets, `previous`
@@ -36,6 +46,10 @@ pub(crate) struct Wheel<T> {
     buckets: Box<[Bucket; LEVELS * BUCKETS_PER_LEVEL]>,
     occupied: [u64; LEVELS],
     position: Nanos,
+    /// The bucket that is being cascaded. It spans `position`, so no new timer joins it.
+    cascading: Option<usize>,
+    /// The time up to which `collect_more` collects, while some of that may be left.
+    unfinished: Option<Nanos>,
     /// The deadlines and indexes of the collected timers. One that has been reset or removed since
     /// is no longer marked `DUE`, and is skipped.
     due: VecDeque<(Nanos, u32)>,
@@ -48,6 +62,8 @@ impl<T> Wheel<T> {
             buckets: Box::new([EMPTY; _]),
             occupied: [0; LEVELS],
             position: 0,
+            cascading: None,
+            unfinished: None,
             due: VecDeque::new(),
         }
     }
@@ -124,63 +140,128 @@ impl<T> Wheel<T> {
 
     #[inline(always)]
     fn remove_with<R>(&mut self, index: u32, take: impl FnOnce(&mut Option<Timer<T>>) -> R) -> R {
-        if self.entries.is_sparse() {
-            self.shrink();
-        }
         self.unlink(index);
         self.entries.remove(index, take)
     }
 
-    #[cold]
-    #[inline(never)]
-    fn shrink(&mut self) {
-        self.entries.shrink();
-        self.due.shrink_to(RETAINED);
-    }
-
-    /// No timer is due before this. It is earlier than needed if the first timer was removed.
+    /// No timer is due before this. It is earlier than needed if the first timer was removed,
+    /// and it has passed while a collection is unfinished.
     pub fn next_deadline(&self) -> Option<Nanos> {
         match self.due.front() {
             Some(&(deadline, _)) => Some(deadline),
             None if self.is_empty() => None,
+            None if self.cascading.is_some() => Some(self.position),
             None => self.first_bucket().map(|bucket| self.buckets[bucket].earliest),
         }
     }
 
-    /// Takes a snapshot of what is due for `pop_due`, unless the last one is unfinished.
+    /// Collects the first of the timers that are due for `pop_due`, in one step, unless some are left
+    /// from before.
     pub fn collect_due(&mut self, now: Nanos) {
-        if !self.due.is_empty() {
-            return;
-        }
-        while let Some(bucket) = self.first_bucket().filter(|&b| self.buckets[b].earliest <= now) {
-            let Bucket { first: mut index, earliest, .. } = self.buckets[bucket];
-            self.clear(bucket);
-            let lower_digits = (1 << (bucket / BUCKETS_PER_LEVEL * DIGIT_BITS as usize)) - 1;
-            self.position = now.min(earliest.max(self.position) | lower_digits);
-            while index < INDEX_LIMIT {
-                let deadline = self.entries.at(index).expect("a linked entry is live").deadline();
-                let links = self.entries.links(index);
-                let next = links.next;
-                if deadline <= now {
-                    links.previous = DUE;
-                    self.due.push_back((deadline, index));
-                } else {
-                    self.link(index, deadline);
-                }
-                index = next;
-            }
-        }
-        // Stable, so that equal deadlines fire in the order they were set.
-        self.due.make_contiguous().sort_by_key(|&(deadline, _)| deadline);
+        self.collect_due_in(1, now);
     }
 
-    /// The next timer of the snapshot, with its deadline. The caller resets or removes it.
+    /// Like `collect_due`, in up to `steps` steps.
+    pub fn collect_due_in(&mut self, steps: usize, now: Nanos) {
+        let is_finished = self.due.is_empty() && (0..steps).any(|_| self.step(now));
+        // A timer that is set from here on can be due at `now`, and must wait for the next call.
+        self.unfinished = now.checked_sub(1).filter(|_| !is_finished);
+    }
+
+    /// Takes the last `collect_due` a step further, once `pop_due` has run out. `false` if it was
+    /// finished.
+    pub fn collect_more(&mut self) -> bool {
+        debug_assert!(self.due.is_empty());
+        let Some(limit) = self.unfinished else { return false };
+        if self.step(limit) {
+            self.unfinished = None;
+        }
+        self.unfinished.is_some() || !self.due.is_empty()
+    }
+
+    /// Works towards collecting every timer up to `limit`, and returns whether that is done.
+    fn step(&mut self, limit: Nanos) -> bool {
+        let (sorted, mut visited) = (self.due.len(), 0);
+        while visited < STEP {
+            if let Some(bucket) = self.cascading {
+                visited += self.cascade(bucket, STEP - visited);
+                continue;
+            }
+            let first = self.first_bucket().filter(|&it| self.buckets[it].earliest <= limit);
+            let Some(bucket) = first else { break };
+            visited += self.open(bucket, limit);
+        }
+        // Stable, so that equal deadlines fire in the order they were set.
+        self.due.make_contiguous()[sorted..].sort_by_key(|&(deadline, _)| deadline);
+        visited < STEP
+    }
+
+    /// Empties the first bucket or begins to, and returns how many timers it visited.
+    fn open(&mut self, bucket: usize, limit: Nanos) -> usize {
+        let Bucket { first, earliest, .. } = self.buckets[bucket];
+        self.position = self.position.max(earliest);
+        let (mut count, mut rest) = (0, first);
+        while count < SMALL && rest < INDEX_LIMIT {
+            (count, rest) = (count + 1, self.entries.links(rest).next);
+        }
+        if rest >= INDEX_LIMIT {
+            self.clear(bucket);
+            let lower_digits = (1 << (bucket / BUCKETS_PER_LEVEL * DIGIT_BITS as usize)) - 1;
+            self.position = limit.clamp(self.position, self.position | lower_digits);
+        } else if bucket < BUCKETS_PER_LEVEL {
+            // A bucket of the lowest level holds a single deadline, so its timers are in order.
+            self.buckets[bucket].first = rest;
+            self.entries.links(rest).previous = BUCKET_END + bucket as u32;
+        } else {
+            self.cascading = Some(bucket);
+            return count;
+        }
+        let mut index = first;
+        while index != rest {
+            let deadline = self.deadline_at(index);
+            let links = self.entries.links(index);
+            let next = links.next;
+            if deadline <= limit {
+                links.previous = DUE;
+                self.due.push_back((deadline, index));
+            } else {
+                self.link(index, deadline);
+            }
+            index = next;
+        }
+        count
+    }
+
+    /// Moves up to `most` of a bucket's timers to lower levels, and returns how many. They go from
+    /// its back to the others' fronts, which keeps them ahead of any timer that is set meanwhile.
+    fn cascade(&mut self, bucket: usize, most: usize) -> usize {
+        let (mut moved, mut index) = (0, self.buckets[bucket].last);
+        while moved < most && index < INDEX_LIMIT {
+            let previous = self.entries.links(index).previous;
+            self.link_first(index, self.deadline_at(index));
+            (moved, index) = (moved + 1, previous);
+        }
+        if index < INDEX_LIMIT {
+            self.buckets[bucket].last = index;
+            self.entries.links(index).next = BUCKET_END + bucket as u32;
+        } else {
+            self.clear(bucket);
+            self.cascading = None;
+        }
+        moved
+    }
+
+    #[inline]
+    fn deadline_at(&self, index: u32) -> Nanos {
+        self.entries.at(index).expect("a linked entry is live").deadline()
+    }
+
+    /// The next collected timer, with its deadline. The caller resets or removes it.
     #[inline]
     pub fn pop_due(&mut self) -> Option<(Nanos, TimerKey)> {
         while let Some((deadline, index)) = self.due.pop_front() {
-            // The entries may have shrunk while this queue was still too full to follow them.
-            if self.due.is_empty() && self.due.capacity() > 2 * self.entries.capacity() {
-                self.due.shrink_to(RETAINED);
+            if self.due.is_empty() && self.due.capacity() > RETAINED_DUE {
+                self.due.shrink_to(RETAINED_DUE);
             }
             let Some(key) = self.entries.at(index).map(|timer| timer.key(index)) else { continue };
             let links = self.entries.links(index);
@@ -202,8 +283,9 @@ impl<T> Wheel<T> {
         self.occupied[bucket / BUCKETS_PER_LEVEL] &= !(1 << (bucket % BUCKETS_PER_LEVEL));
     }
 
-    #[inline]
-    fn link(&mut self, index: u32, deadline: Nanos) {
+    /// The bucket for `deadline`, which is marked as holding it, and the link to that bucket's end.
+    #[inline(always)]
+    fn occupy(&mut self, deadline: Nanos) -> (&mut Bucket, u32) {
         let time = deadline.max(self.position);
         let level = ((time ^ self.position) | 1).ilog2() / DIGIT_BITS;
         let digit = (time >> (level * DIGIT_BITS)) as usize % BUCKETS_PER_LEVEL;
@@ -212,7 +294,23 @@ impl<T> Wheel<T> {
 
         let bucket = &mut self.buckets[place];
         bucket.earliest = bucket.earliest.min(deadline);
-        let end = BUCKET_END + place as u32;
+        (bucket, BUCKET_END + place as u32)
+    }
+
+    #[inline]
+    fn link_first(&mut self, index: u32, deadline: Nanos) {
+        let (bucket, end) = self.occupy(deadline);
+        let mut next = std::mem::replace(&mut bucket.first, index);
+        match next {
+            NONE => (bucket.last, next) = (index, end),
+            _ => self.entries.links(next).previous = index,
+        }
+        *self.entries.links(index) = Links { previous: end, next };
+    }
+
+    #[inline]
+    fn link(&mut self, index: u32, deadline: Nanos) {
+        let (bucket, end) = self.occupy(deadline);
         let mut previous = std::mem::replace(&mut bucket.last, index);
         match previous {
             NONE => (bucket.first, previous) = (index, end),
@@ -257,7 +355,7 @@ mod tests {
                     Some(wheel.entries.links(index).next).filter(|&it| it < INDEX_LIMIT)
                 };
                 visited += std::iter::successors(Some(first), next).count();
-                wheel.collect_due(now);
+                wheel.collect_due_in(usize::MAX, now);
                 fired += 1;
                 let (_, key) = wheel.pop_due().unwrap();
                 assert_eq!((wheel.get_mut(key).copied(), wheel.position), (Some(fired), now));
@@ -265,6 +363,55 @@ mod tests {
             }
             assert_eq!(fired, COUNT);
             assert!(visited <= COUNT as usize * LEVELS, "{visited} visits");
+        }
+    }
+
+    /// Each step is followed by a set, a reset or a removal, which also fall into cascades.
+    #[test]
+    fn a_mass_of_timers_fires_in_order_and_in_small_steps() {
+        const START: Nanos = 1 << 40;
+        for spread in [1, 3, 200, 70_000, 1 << 30] {
+            let (mut wheel, mut random) = (Wheel::new(), fastrand::Rng::with_seed(spread));
+            // The live timers by deadline and by the order of setting, which is also their payload.
+            let mut live = std::collections::BTreeMap::new();
+            let (mut now, mut set) = (START, Vec::new());
+            for number in 0..30_000 {
+                set.push((START + random.u64(..spread), number));
+                live.insert(set[number], wheel.insert(set[number].0, number));
+            }
+            while let Some(&(first, _)) = live.keys().next() {
+                assert!(wheel.next_deadline().unwrap() <= first, "it would oversleep");
+                let links =
+                    |wheel: &mut Wheel<_>, key: &TimerKey| wheel.entries.links(key.index()).next;
+                let sample = Vec::from_iter(live.values().copied().take(4 * STEP));
+                let before = Vec::from_iter(sample.iter().map(|key| links(&mut wheel, key)));
+                wheel.collect_due(now);
+                let moved = sample.iter().zip(before).filter(|it| links(&mut wheel, it.0) != it.1);
+                assert!(moved.count() <= 2 * STEP && wheel.due.len() <= STEP + SMALL);
+                let set_before = set.len();
+                for _ in 0..3 {
+                    let (old, new) = (set[random.usize(..set.len())], (now, set.len()));
+                    match (live.remove(&old), random.bool()) {
+                        (Some(key), true) => assert_eq!(wheel.remove(key), Some(old.1)),
+                        (Some(key), false) => {
+                            assert!(wheel.reset(key, now));
+                            *wheel.get_mut(key).unwrap() = new.1;
+                            live.insert(new, key);
+                        }
+                        (None, _) if live.len() < 100 => {}
+                        (None, _) => _ = live.insert(new, wheel.insert(now, new.1)),
+                    }
+                    set.push(new);
+                    while let Some((deadline, key)) = wheel.pop_due() {
+                        let number = wheel.remove(key).unwrap();
+                        assert_eq!(live.pop_first(), Some(((deadline, number), key)));
+                        assert!(deadline <= now && number < set_before);
+                    }
+                    wheel.collect_more();
+                }
+                now += random.u64(..=spread / 50 + 1);
+            }
+            assert_eq!(wheel.next_deadline().filter(|_| wheel.due.is_empty()), None);
         }
     }
 
@@ -282,7 +429,6 @@ mod tests {
                     stale.push(key);
                 }
             }
-            assert!(wheel.entries.capacity() <= RETAINED + live.len());
             for &(key, at) in &live {
                 assert_eq!((wheel.key_at(key.index()), wheel.deadline(key)), (key, Some(at)));
             }

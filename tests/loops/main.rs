@@ -9,6 +9,7 @@ mod batches;
 mod blocking;
 mod fairness;
 mod keyed_timers;
+mod many_timers;
 mod metrics;
 mod overload;
 #[cfg(all(target_os = "linux", feature = "io-uring"))]
