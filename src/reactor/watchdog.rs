@@ -1,6 +1,7 @@
 //! The thread that notices when a loop is stuck in user code.
 
 use crate::handler::{ChannelId, Stall};
+use crate::sys::affinity;
 use crate::task::catch;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -79,7 +80,7 @@ impl Watchdog {
                 }
             }
         };
-        thread::Builder::new().name(format!("{name}-watchdog")).spawn(watch)?;
+        thread::Builder::new().name(format!("{name}-watchdog")).spawn(affinity::unpinned(watch))?;
         Ok(Self { _alive: alive })
     }
 }

@@ -1,5 +1,7 @@
 //! System calls that the standard library and socket2 do not offer in the shape needed.
 
+#[cfg_attr(not(target_os = "linux"), path = "no_affinity.rs")]
+pub(crate) mod affinity;
 #[cfg(target_os = "linux")]
 pub(crate) mod alarm;
 pub(crate) mod bind;

@@ -41,6 +41,7 @@ pub(crate) fn on_termination(first: impl FnOnce() + Send + 'static) -> io::Resul
             }
         }
     };
+    let listen = super::affinity::unpinned(listen);
     std::thread::Builder::new().name("loopwright-signals".into()).spawn(listen).map(drop)
 }
 

@@ -7,6 +7,7 @@ use std::thread::{self, JoinHandle};
 use super::batch::{Batch, Socket};
 use super::exchange::{Bell, Change, Exchange, Report, Watchlist};
 use crate::selector::{Token, Waker};
+use crate::sys::affinity;
 
 /// The loop's side of a helper. Dropping it joins the thread.
 pub(super) struct Helper {
@@ -25,11 +26,11 @@ impl Helper {
         let thread = thread::Builder::new()
             .name("loopwright-poll".into())
             .stack_size(stack_bytes)
-            .spawn(move || {
+            .spawn(affinity::unpinned(move || {
                 let mut batch = Batch::new(waker);
                 shared.serve(&mut batch);
                 batch
-            })?;
+            }))?;
         Ok(Self { exchange, thread: Some(thread), load: 0, needs_resume: false })
     }
 
