@@ -3,13 +3,12 @@
 use super::{ChannelId, LoopHandle};
 use crate::reactor::{GroupOptions, Member, Watchdog};
 use crate::selector::Waker;
-use crate::task::{Mailbox, Pool, Shutdown};
+use crate::sys::affinity;
+use crate::task::{Mailbox, Pool, Resolver, Shutdown};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 use std::{fmt, io};
-
-const LOOKUP_THREADS: usize = 8;
 
 static NEXT_SERIAL: AtomicU32 = AtomicU32::new(0);
 
@@ -18,7 +17,7 @@ struct Group<S> {
     handoff_queue_limit: usize,
     blocking: Pool,
     /// Apart from `blocking`, so that slow user work cannot hold up a connect.
-    lookups: Pool,
+    resolver: Resolver,
     _watchdog: Option<Watchdog>,
 }
 
@@ -28,6 +27,7 @@ pub struct GroupHandle<S = ()>(Arc<Group<S>>);
 impl<S: 'static> GroupHandle<S> {
     /// A group with one loop for each waker.
     pub(crate) fn new(wakers: &[Waker], options: &GroupOptions) -> io::Result<Self> {
+        affinity::note_process_cores();
         let mailboxes =
             Vec::from_iter(wakers.iter().cloned().map(|waker| {
                 Arc::new(Mailbox::new(options.task_queue_limit, move || waker.wake()))
@@ -56,7 +56,7 @@ impl<S: 'static> GroupHandle<S> {
                 options.blocking_threads,
                 Some(shutdown),
             ),
-            lookups: Pool::new(format!("{}-lookup", options.name), LOOKUP_THREADS, None),
+            resolver: Resolver::new(format!("{}-lookup", options.name)),
             _watchdog: watchdog.transpose()?,
         })))
     }
@@ -114,8 +114,8 @@ impl<S: 'static> GroupHandle<S> {
         &self.0.blocking
     }
 
-    pub(super) fn lookups(&self) -> &Pool {
-        &self.0.lookups
+    pub(super) fn resolver(&self) -> &Resolver {
+        &self.0.resolver
     }
 
     pub(crate) fn handoff_queue_limit(&self) -> usize {

@@ -4,11 +4,9 @@ use super::{ChannelId, Context, GroupHandle, Handler, LoopContext, LoopHandle};
 use crate::channel::{Channels, Target};
 use crate::reactor::{Asks, Listening, Occupant, Reactor, Replies, Successor, Timers};
 use crate::selector::Token;
-use crate::task::{Refused, Task};
+use crate::task::Task;
 use crate::timer::Nanos;
-use crate::transport::Address;
 use std::collections::{HashMap, VecDeque};
-use std::net::ToSocketAddrs;
 use std::time::Instant;
 use std::{fmt, io};
 
@@ -100,19 +98,6 @@ impl<S> Io<S> {
         self.seat(token, Occupant::Stream(Box::new(handler)))
     }
 
-    fn look_up(&mut self, token: Token, name: String) {
-        let handle = self.handle.clone();
-        let lookup = move || {
-            let found = name.to_socket_addrs().map(|found| found.map(Address::Inet).collect());
-            let named = |error: io::Error| io::Error::new(error.kind(), format!("{name}: {error}"));
-            let found = found.map_err(named);
-            handle.post(move |reactor| reactor.io.channels.resolved(token, found));
-        };
-        if let Err(refused) = self.group.lookups().spawn(lookup) {
-            self.channels.resolved(token, Err(refused.into()));
-        }
-    }
-
     /// Serves a connected `TcpStream`, `UnixStream` or `Socket` as if this loop had accepted it.
     pub fn adopt(
         &mut self,
@@ -170,12 +155,6 @@ impl<S> Io<S> {
                 Ok(())
             });
         }));
-    }
-
-    /// Runs blocking work on the group's [pool](crate::Builder::blocking_threads). Give the work a
-    /// [`Reply`](crate::Reply) to answer through. It is refused when 65,536 jobs are waiting.
-    pub fn spawn_blocking<F: FnOnce() + Send + 'static>(&self, work: F) -> Result<(), Refused<F>> {
-        self.group.blocking().spawn(work)
     }
 
     #[inline]

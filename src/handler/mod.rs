@@ -1,6 +1,7 @@
 //! What a callback may do: the handler traits, their contexts, and the handles for other threads.
 
 mod ask;
+mod blocking;
 mod channel;
 mod channel_handle;
 mod context;

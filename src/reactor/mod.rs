@@ -213,6 +213,7 @@ impl<S> Reactor<S> {
     /// Ends a channel for good, and drops any handler that was waiting to take it over.
     pub fn close(&mut self, token: Token, reason: CloseReason) {
         self.dismiss(token, reason);
+        self.io.abandon_blocking_work(token);
         self.io.channels.remove(token);
         if !self.io.successors.is_empty() {
             let successor = self.io.successors.remove(&token);

@@ -5,10 +5,13 @@ mod fixtures;
 #[path = "../support/mod.rs"]
 mod support;
 
+#[cfg(target_os = "linux")]
+mod affinity;
 mod batches;
 mod blocking;
 mod fairness;
 mod keyed_timers;
+mod lanes;
 mod many_timers;
 mod metrics;
 mod overload;

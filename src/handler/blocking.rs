@@ -1,0 +1,50 @@
+//! Work that would block a loop, and so runs on other threads: the user's jobs, and name lookups.
+
+use super::{Context, Io};
+use crate::selector::Token;
+use crate::task::{Lane, Refused};
+use crate::transport::Address;
+
+impl<S> Io<S> {
+    /// Runs blocking work on the group's [pool](crate::Builder::blocking_threads). Give the work a
+    /// [`Reply`](crate::Reply) to answer through. It is refused when 65,536 jobs are waiting.
+    ///
+    /// These jobs share one queue for the loop. A handler calls [`Context::spawn_blocking`], which
+    /// gives its channel a queue of its own.
+    pub fn spawn_blocking<F: FnOnce() + Send + 'static>(&self, work: F) -> Result<(), Refused<F>> {
+        self.group().blocking().spawn(self.lane(None), work)
+    }
+
+    pub(super) fn look_up(&self, token: Token, name: String) {
+        let handle = self.handle().clone();
+        self.group().resolver().resolve(self.lane(Some(token)), name, move |found| {
+            let found = found.map(|found| found.into_iter().map(Address::Inet).collect());
+            handle.post(move |reactor| reactor.io.channels.resolved(token, found));
+        });
+    }
+
+    /// Drops the lookup of a channel that has ended, and puts its jobs behind all others.
+    pub(crate) fn abandon_blocking_work(&self, token: Token) {
+        let lane = self.lane(Some(token));
+        self.group().blocking().abandon(lane);
+        self.group().resolver().forget(lane);
+    }
+
+    fn lane(&self, channel: Option<Token>) -> Lane {
+        Lane { loop_serial: self.serial, channel: channel.map(|it| (it.index, it.generation)) }
+    }
+}
+
+impl<S, K> Context<'_, S, K> {
+    /// Runs blocking work on the group's [pool](crate::Builder::blocking_threads). Give the work a
+    /// [`Reply`](crate::Reply) to answer through.
+    ///
+    /// A channel's jobs start in order, and the channels take turns. The jobs of a channel that has
+    /// closed still run, but mostly after the others, and never on all of several threads.
+    ///
+    /// A channel with 64 jobs waiting is refused once 65,536 wait for open channels, or 131,072 in
+    /// all. One with fewer is refused from 196,608 in all, and one with none from 262,144.
+    pub fn spawn_blocking<F: FnOnce() + Send + 'static>(&self, work: F) -> Result<(), Refused<F>> {
+        self.group().blocking().spawn(self.lane(Some(self.token)), work)
+    }
+}
