@@ -271,18 +271,22 @@ impl<S> Reactor<S> {
                 Some(Alarm::Every(period, tick))
             }
             Some(&mut Alarm::ChannelOnce(node)) => {
-                self.io.timers.cancel(key);
-                Some(Alarm::ChannelOnce(node))
+                timers.unlink(node);
+                timers.wheel.remove_popped(key)
             }
             Some(&mut Alarm::ChannelKeyed(node, user_key)) => {
-                self.io.timers.cancel(key);
-                self.io.timers.running = Some((key, user_key));
-                Some(Alarm::ChannelOnce(node))
+                timers.running = Some((key, user_key));
+                timers.unlink(node);
+                timers.wheel.remove_popped(key)
             }
-            _ => wheel.remove(key),
+            _ => wheel.remove_popped(key),
         };
         match alarm {
-            Some(Alarm::ChannelOnce(node) | Alarm::ChannelEvery(node, _)) => {
+            Some(
+                Alarm::ChannelOnce(node)
+                | Alarm::ChannelKeyed(node, _)
+                | Alarm::ChannelEvery(node, _),
+            ) => {
                 let token = self.io.timers.of_channel[node.channel as usize].owner;
                 if self.io.channels.is_open(token) {
                     with_any_handler!(self, token, |handler, cx| {

@@ -46,7 +46,7 @@ pub(crate) struct Wheel<T> {
     buckets: Box<[Bucket; LEVELS * BUCKETS_PER_LEVEL]>,
     occupied: [u64; LEVELS],
     position: Nanos,
-    /// The bucket that is being cascaded. It spans `position`, so no new timer joins it.
+    /// The bucket that is being cascaded. It spans `position`, so new timers go to the levels below.
     cascading: Option<usize>,
     /// The time up to which `collect_more` collects, while some of that may be left.
     unfinished: Option<Nanos>,
@@ -138,6 +138,12 @@ impl<T> Wheel<T> {
         self.remove_with(index, |timer| *timer = None);
     }
 
+    /// Removes the timer that `pop_due` has just returned, which is in no bucket.
+    #[inline(always)]
+    pub fn remove_popped(&mut self, key: TimerKey) -> Option<T> {
+        self.entries.remove(key.index(), |timer| timer.take().map(|timer| timer.payload))
+    }
+
     #[inline(always)]
     fn remove_with<R>(&mut self, index: u32, take: impl FnOnce(&mut Option<Timer<T>>) -> R) -> R {
         self.unlink(index);
@@ -184,6 +190,10 @@ impl<T> Wheel<T> {
         let (sorted, mut visited) = (self.due.len(), 0);
         while visited < STEP {
             if let Some(bucket) = self.cascading {
+                if self.position > limit {
+                    break;
+                }
+                visited += self.take_front(bucket, STEP - visited);
                 visited += self.cascade(bucket, STEP - visited);
                 continue;
             }
@@ -204,20 +214,15 @@ impl<T> Wheel<T> {
         while count < SMALL && rest < INDEX_LIMIT {
             (count, rest) = (count + 1, self.entries.links(rest).next);
         }
-        if rest >= INDEX_LIMIT {
-            self.clear(bucket);
-            let lower_digits = (1 << (bucket / BUCKETS_PER_LEVEL * DIGIT_BITS as usize)) - 1;
-            self.position = limit.clamp(self.position, self.position | lower_digits);
-        } else if bucket < BUCKETS_PER_LEVEL {
-            // A bucket of the lowest level holds a single deadline, so its timers are in order.
-            self.buckets[bucket].first = rest;
-            self.entries.links(rest).previous = BUCKET_END + bucket as u32;
-        } else {
+        if rest < INDEX_LIMIT {
             self.cascading = Some(bucket);
             return count;
         }
+        self.clear(bucket);
+        let lower_digits = (1 << (bucket / BUCKETS_PER_LEVEL * DIGIT_BITS as usize)) - 1;
+        self.position = limit.clamp(self.position, self.position | lower_digits);
         let mut index = first;
-        while index != rest {
+        while index < INDEX_LIMIT {
             let deadline = self.deadline_at(index);
             let links = self.entries.links(index);
             let next = links.next;
@@ -230,6 +235,29 @@ impl<T> Wheel<T> {
             index = next;
         }
         count
+    }
+
+    /// Collects up to `most` timers from a bucket's front while their deadline is `position`, since
+    /// none can come before those, and returns how many. A bucket of the lowest level holds no others.
+    fn take_front(&mut self, bucket: usize, most: usize) -> usize {
+        let (mut taken, mut index) = (0, self.buckets[bucket].first);
+        while taken < most && index < INDEX_LIMIT {
+            let deadline = self.deadline_at(index);
+            if deadline > self.position {
+                break;
+            }
+            self.due.push_back((deadline, index));
+            let links = self.entries.links(index);
+            links.previous = DUE;
+            (taken, index) = (taken + 1, links.next);
+        }
+        if index < INDEX_LIMIT {
+            self.buckets[bucket].first = index;
+            self.entries.links(index).previous = BUCKET_END + bucket as u32;
+        } else {
+            self.clear(bucket);
+        }
+        taken
     }
 
     /// Moves up to `most` of a bucket's timers to lower levels, and returns how many. They go from
@@ -251,7 +279,7 @@ impl<T> Wheel<T> {
         moved
     }
 
-    #[inline]
+    #[inline(always)]
     fn deadline_at(&self, index: u32) -> Nanos {
         self.entries.at(index).expect("a linked entry is live").deadline()
     }
@@ -297,7 +325,7 @@ impl<T> Wheel<T> {
         (bucket, BUCKET_END + place as u32)
     }
 
-    #[inline]
+    #[inline(always)]
     fn link_first(&mut self, index: u32, deadline: Nanos) {
         let (bucket, end) = self.occupy(deadline);
         let mut next = std::mem::replace(&mut bucket.first, index);
@@ -308,7 +336,7 @@ impl<T> Wheel<T> {
         *self.entries.links(index) = Links { previous: end, next };
     }
 
-    #[inline]
+    #[inline(always)]
     fn link(&mut self, index: u32, deadline: Nanos) {
         let (bucket, end) = self.occupy(deadline);
         let mut previous = std::mem::replace(&mut bucket.last, index);
