@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::net::{SocketAddr, UdpSocket};
 use std::process::Command;
 use std::sync::mpsc;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
@@ -13,6 +14,8 @@ use crate::job::{Job, Sample};
 pub const ANY_PORT: &str = "127.0.0.1:0";
 /// How a server's first line of output starts.
 pub const ANNOUNCEMENT: &str = "listening on ";
+/// The byte that orders heavy work. No small request contains it.
+pub const ORDER: u8 = 1;
 
 /// The behaviour that a race asks of its contestants.
 #[derive(Clone, Copy, PartialEq, Debug)]
@@ -23,6 +26,12 @@ pub enum Service {
     UnixEcho,
     /// Echo, under [`Job::tls_server`].
     TlsEcho,
+    /// `TlsEcho` with a P-384 key.
+    Handshakes,
+    /// Echo, but a connection that sends [`ORDER`] gets bytes without end, `work.size` at a time.
+    Downloads,
+    /// Echo, but each [`ORDER`] sets a timer for the [`next_tick`], and comes back when that fires.
+    Alarms,
     /// Echo by way of one worker thread, which answers each read as a request.
     AskWorker,
     /// Echo by way of one worker thread, which pushes the bytes to the connection.
@@ -71,6 +80,12 @@ pub fn announce(address: impl Display) {
     println!("{ANNOUNCEMENT}{address}");
 }
 
+/// The next multiple of 20 ms after `start`. Timers that are set for it come due in a mass.
+pub fn next_tick(start: Instant) -> Instant {
+    const TICK_MS: u64 = 20;
+    start + Duration::from_millis((start.elapsed().as_millis() as u64 / TICK_MS + 1) * TICK_MS)
+}
+
 /// Bound and announced.
 pub fn udp_socket() -> Result<UdpSocket> {
     let socket = UdpSocket::bind(ANY_PORT)?;
@@ -108,6 +123,8 @@ pub mod names {
 
     pub const TOKIO: &str = "tokio";
     pub const TOKIO_YIELDING: &str = "tokio yield_now";
+    /// Heavy tasks take turns with one permit.
+    pub const TOKIO_PERMIT: &str = "tokio Semaphore";
     pub const DELAY_QUEUE: &str = "tokio DelayQueue";
     pub const CALLOOP: &str = "calloop";
     pub const LIBUV: &str = "libuv";

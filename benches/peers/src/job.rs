@@ -64,9 +64,8 @@ impl Job {
     }
 
     /// Makes the certificate and key that the two configurations below read.
-    pub fn write_certificate(&self) -> Result<()> {
-        // rcgen's default curve is so slow that a handshake would measure little else.
-        let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
+    pub fn write_certificate(&self, algorithm: &'static rcgen::SignatureAlgorithm) -> Result<()> {
+        let key = rcgen::KeyPair::generate_for(algorithm)?;
         let certificate = rcgen::CertificateParams::new([TLS_HOST.into()])?.self_signed(&key)?;
         std::fs::write(self.scratch.join("cert"), certificate.der())?;
         Ok(std::fs::write(self.scratch.join("key"), key.serialize_der())?)

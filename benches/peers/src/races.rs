@@ -3,7 +3,7 @@
 use crate::contestant::Service::{self, *};
 use crate::contestant::names::*;
 use crate::job::Work;
-use crate::load::{Load, datagrams, latency, streams, tools};
+use crate::load::{Load, crowds, datagrams, latency, streams, tools};
 
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
@@ -68,6 +68,9 @@ const MEMORY: Meter =
 const DATAGRAM: Meter = under(datagrams::per_datagram, "CPU per datagram sent");
 const ROUND_TRIP: Meter = under(latency::round_trip, "median round trip");
 const PING: Meter = under(latency::ping_beside_floods, "p99 round trip");
+const PING_DOWNLOADS: Meter = under(crowds::downloads, "p99 round trip");
+const PING_HANDSHAKES: Meter = under(crowds::handshakes, "p99 round trip");
+const PING_TIMERS: Meter = under(crowds::timers, "p99 round trip");
 const DOWNLOAD: Meter = under(tools::download, "CPU per MiB");
 const WRK: Meter = under(tools::wrk, "CPU per request");
 const SET: Meter = under(tools::redis_set, "CPU per command");
@@ -81,6 +84,7 @@ const LATE: Meter = inside("median lateness");
 pub fn headline() -> Vec<Race> {
     let floor = |race: Race| race.beats(TOKIO, 1.0).beats(EPOLL, 1.0 / 1.03);
     let sharded = |race: Race| race.goal(GROUP, OURS, 1.0 / 1.25).goal(GROUP_OF_4, OURS, 1.0 / 1.4);
+    let fair = |race: Race| race.against(Rival::Limit(2e6), 1.0).beats(TOKIO, 2.0).beats(TOKIO_PERMIT, 2.0);
     vec![
         floor(race("echo-256", Echo, MESSAGE, 256, 64))
             .goal(BATCHED, OURS, 1.0 / 1.15).goal(URING, TOKIO, 1.04).also(LIBUV),
@@ -97,6 +101,9 @@ pub fn headline() -> Vec<Race> {
         race("lines-8B", Lines, LINE, 64, 8).depth(256).beats(TOKIO, 2.0).also(EPOLL),
         race("ping-flood", Lines, PING, 4, 32).depth(128 * KIB)
             .beats(TOKIO, 2.0).beats(TOKIO_YIELDING, 2.0),
+        fair(race("ping-downloads", Downloads, PING_DOWNLOADS, 100, 64 * KIB)).beats(TOKIO_YIELDING, 2.0),
+        fair(race("ping-handshakes", Handshakes, PING_HANDSHAKES, 1_000, 0)),
+        fair(race("ping-timers", Alarms, PING_TIMERS, 16, 1).depth(32 * KIB)).beats(TOKIO_YIELDING, 2.0),
         race("broadcast-1000", Broadcast, DELIVERY, 1_000, 64).depth(32).beats(TOKIO, 2.0).also(EPOLL).also(URING),
         race("broadcast-10000", Broadcast, DELIVERY, 10_000, 64).depth(32).beats(TOKIO, 2.0).also(EPOLL).also(URING),
         race("relay", Relay, VOLUME, 2, 16 * MIB).beats(TOKIO, 2.0).also(SPLICE),

@@ -89,7 +89,7 @@ impl<'tape> Flow<'tape> {
     }
 }
 
-fn unless_blocked<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+pub fn unless_blocked<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(None),
         result => result.map(Some),

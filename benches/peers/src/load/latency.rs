@@ -12,6 +12,7 @@ use crate::job::{Job, Sample, Work, quantile};
 use crate::system::Stopwatch;
 
 const PING_INTERVAL: Duration = Duration::from_micros(250);
+const PING_SIZE: usize = 32;
 
 /// The median, for one client that blocks for each reply.
 pub fn round_trip(job: &Job, server: &Server) -> Result<Sample> {
@@ -59,6 +60,32 @@ pub fn ping_beside_floods(job: &Job, server: &Server) -> Result<Sample> {
                 if pinger.last.elapsed() >= PING_INTERVAL && Instant::now() < deadline {
                     pinger.ping(ping_tape.stretch())?;
                 }
+            }
+        }
+        Ok(())
+    })
+}
+
+/// The 99th percentile of pings on the same schedule, beside another load. Each call of `step` does
+/// a little of that load, is told whether it may order more work, and says whether the server has
+/// served it yet. A server that answers only the pings fails.
+pub(super) fn ping_beside(
+    job: &Job,
+    server: &Server,
+    mut step: impl FnMut(bool) -> Result<bool>,
+) -> Result<Sample> {
+    let tape = Tape::new(server.service, Work { size: PING_SIZE, depth: 1, ..job.work });
+    let flow = Flow::new(Dialer::new(job, server)?.dial()?);
+    flow.wire.unblock()?;
+    let mut pinger = Pinger { flow, in_flight: VecDeque::new(), last: Instant::now() };
+    let mut is_served = false;
+    percentile(job, server, 0.99, 2 * job.window, |deadline, trips| {
+        while Instant::now() < deadline || !pinger.in_flight.is_empty() || !is_served {
+            ensure!(deadline.elapsed() < PATIENCE, "a ping or the load beside it was never served");
+            is_served = step(Instant::now() < deadline || !is_served)?;
+            pinger.collect(&mut [0; PING_SIZE], trips)?;
+            if pinger.last.elapsed() >= PING_INTERVAL && Instant::now() < deadline {
+                pinger.ping(tape.stretch())?;
             }
         }
         Ok(())

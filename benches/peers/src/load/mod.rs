@@ -1,5 +1,6 @@
 //! The clients. They run in the harness's process, on the load's core, and check what comes back.
 
+pub mod crowds;
 pub mod datagrams;
 mod flow;
 pub mod latency;
@@ -39,7 +40,9 @@ impl Server {
 /// Writes the files that a service reads.
 pub fn prepare(service: Service, job: &Job) -> Result<()> {
     match service {
-        Service::TlsEcho => job.write_certificate(),
+        // With P-384 a handshake measures little else than the signature.
+        Service::TlsEcho => job.write_certificate(&rcgen::PKCS_ECDSA_P256_SHA256),
+        Service::Handshakes => job.write_certificate(&rcgen::PKCS_ECDSA_P384_SHA384),
         Service::Http => Ok(std::fs::write(job.file(), noise(job.work.size))?),
         _ => Ok(()),
     }

@@ -25,7 +25,7 @@ impl<'a> Dialer<'a> {
     pub fn new(job: &Job, server: &'a Server) -> Result<Self> {
         let mut dialer = Self { server, tls: None, upstream: None };
         match server.service {
-            Service::TlsEcho => dialer.tls = Some(job.tls_client()?),
+            Service::TlsEcho | Service::Handshakes => dialer.tls = Some(job.tls_client()?),
             Service::Relay => {
                 let listener = dialer.upstream.insert(TcpListener::bind(job.upstream)?.into());
                 listener.set_read_timeout(Some(PATIENCE))?;
@@ -69,6 +69,10 @@ pub struct Wire {
 }
 
 impl Wire {
+    pub fn socket(&self) -> &Socket {
+        &self.socket
+    }
+
     pub fn sockets(&self) -> impl Iterator<Item = &Socket> {
         std::iter::once(&self.socket).chain(&self.far_end)
     }

@@ -1,5 +1,6 @@
 //! loopwright's contestants, on its public API and default settings.
 
+mod crowds;
 mod servers;
 mod without_sockets;
 
@@ -18,6 +19,9 @@ pub const CONTESTANTS: &[Contestant] = &[
     Contestant(Echo, GROUP, Serve(servers::group_echo)),
     Contestant(UnixEcho, OURS, Serve(servers::unix_echo)),
     Contestant(TlsEcho, OURS, Serve(servers::tls_echo)),
+    Contestant(Handshakes, OURS, Serve(servers::tls_echo)),
+    Contestant(Downloads, OURS, Serve(crowds::downloads)),
+    Contestant(Alarms, OURS, Serve(crowds::timers)),
     Contestant(AskWorker, OURS, Serve(servers::ask_worker)),
     Contestant(WorkerPush, OURS, Serve(servers::worker_push)),
     Contestant(Relay, OURS, Serve(servers::relay)),

@@ -23,7 +23,7 @@ fn defaults() -> Builder {
     Builder::new().io_uring(false)
 }
 
-fn serve<S: Default + 'static, H: Handler<S>>(
+pub(super) fn serve<S: Default + 'static, H: Handler<S>>(
     on: impl Into<Listen>,
     handler: impl Fn() -> H + 'static,
 ) -> Result<()> {

@@ -2,6 +2,7 @@
 
 mod bare;
 mod programs;
+mod tokio_crowds;
 mod tokio_frames;
 mod tokio_http;
 mod tokio_streams;
@@ -17,6 +18,7 @@ use crate::contestant::Launch::{Inside, Program, Serve};
 use crate::contestant::Service::*;
 use crate::contestant::names::*;
 use crate::contestant::{ANY_PORT, Contestant, announce};
+use tokio_crowds::Care;
 
 pub const CONTESTANTS: &[Contestant] = &[
     Contestant(Echo, TOKIO, Serve(tokio_streams::tcp_echo)),
@@ -25,6 +27,14 @@ pub const CONTESTANTS: &[Contestant] = &[
     Contestant(Echo, FLAT_POLL, Serve(bare::poll_echo)),
     Contestant(UnixEcho, TOKIO, Serve(tokio_streams::unix_echo)),
     Contestant(TlsEcho, TOKIO, Serve(tokio_streams::tls_echo)),
+    Contestant(Handshakes, TOKIO, Serve(|job| tokio_crowds::handshakes(job, Care::Budget))),
+    Contestant(Handshakes, TOKIO_PERMIT, Serve(|job| tokio_crowds::handshakes(job, Care::Permit))),
+    Contestant(Downloads, TOKIO, Serve(|job| tokio_crowds::downloads(job, Care::Budget))),
+    Contestant(Downloads, TOKIO_YIELDING, Serve(|job| tokio_crowds::downloads(job, Care::Yield))),
+    Contestant(Downloads, TOKIO_PERMIT, Serve(|job| tokio_crowds::downloads(job, Care::Permit))),
+    Contestant(Alarms, TOKIO, Serve(|_| tokio_crowds::timers(Care::Budget))),
+    Contestant(Alarms, TOKIO_YIELDING, Serve(|_| tokio_crowds::timers(Care::Yield))),
+    Contestant(Alarms, TOKIO_PERMIT, Serve(|_| tokio_crowds::timers(Care::Permit))),
     Contestant(AskWorker, TOKIO, Serve(tokio_streams::ask_worker)),
     Contestant(WorkerPush, TOKIO, Serve(tokio_streams::worker_push)),
     Contestant(Relay, TOKIO, Serve(tokio_streams::relay)),

@@ -18,7 +18,10 @@ fn buffer_size(job: &Job) -> usize {
     (2 * job.work.size).clamp(1 << 10, 256 << 10)
 }
 
-async fn echo(mut stream: impl AsyncRead + AsyncWrite + Unpin, size: usize) -> io::Result<()> {
+pub(super) async fn echo(
+    mut stream: impl AsyncRead + AsyncWrite + Unpin,
+    size: usize,
+) -> io::Result<()> {
     let mut buffer = Vec::with_capacity(size);
     while stream.read_buf(&mut buffer).await? > 0 {
         stream.write_all(&buffer).await?;
