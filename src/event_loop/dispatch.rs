@@ -1,18 +1,25 @@
 //! The dispatch phase: the ready channels take their turns, lane by lane.
 
 use super::EventLoop;
+use super::debts::Debtor;
 use super::shares::SLOW_SERVICE;
 use crate::channel::{Lane, Medium, Reading, Step};
 use crate::handler::{Context, Readiness};
 use crate::reactor::{Occupant, sender};
 use crate::selector::Token;
+use crate::timer::Nanos;
 
 /// A turn with less [traffic](crate::channel::Channels::traffic) than this was a small request.
 const REQUEST_TRAFFIC: u64 = 1024;
 /// While small requests come, a flush outside the bulk lane sends at most this much.
 const ALERT_FLUSH_BYTES: usize = 256 * 1024;
+const LEAST_BULK_BYTES: usize = 16 * 1024;
 /// A send is cheaper than a read and its handling, so a flush in the bulk lane moves more.
 const BULK_SENT_PER_READ: usize = 4;
+/// While small requests come, a channel whose last turn was slow reads at most this much.
+const SLOW_READ_BYTES: usize = 1024;
+/// The pass over the requests looks at the clock after each group of this many.
+const REQUESTS_PER_CLOCK_READING: usize = 16;
 
 impl<S> EventLoop<S> {
     pub(super) fn dispatch(&mut self) {
@@ -24,7 +31,7 @@ impl<S> EventLoop<S> {
             self.serve_for_a_slice(Lane::Batches, batches, usize::MAX);
         }
         if bulk > 0 {
-            let bytes = self.shares.bulk_bytes();
+            let bytes = self.shares.bulk_bytes().max(LEAST_BULK_BYTES);
             self.reactor.io.channels.set_flush_budget(bytes.saturating_mul(BULK_SENT_PER_READ));
             self.serve_for_a_slice(Lane::Bulk, bulk, bytes);
             self.restore_flush_budget();
@@ -34,16 +41,33 @@ impl<S> EventLoop<S> {
     pub(super) fn serve_requests(&mut self) {
         let count = self.reactor.io.channels.waiting_in(Lane::Requests);
         let (start, mut has_small) = (self.reactor.io.channels.moment(), false);
+        let mut looked_at = start;
         sender::set_serving(true);
-        for _ in 0..count {
+        for done in 1..=count {
             has_small |= self.serve_next(Lane::Requests, usize::MAX, self.shares.times_requests);
+            if done % REQUESTS_PER_CLOCK_READING == 0 && self.were_slow_since(&mut looked_at) {
+                // The rest may be as slow, so they must not hold up the requests that come later.
+                self.reactor.io.channels.demote_waiting(count - done);
+                break;
+            }
         }
-        sender::set_serving(false);
+        self.end_serving();
         // The time of a lone request matters only if other work is waiting.
         let is_timed = count > 1 || (count == 1 && (self.debts.is_behind() || self.has_work()));
         let time = if is_timed { self.now().saturating_sub(start) } else { 0 };
         self.shares.note_requests(start, count, time, has_small);
         self.restore_flush_budget();
+    }
+
+    fn were_slow_since(&self, looked_at: &mut Nanos) -> bool {
+        let before = std::mem::replace(looked_at, self.now());
+        looked_at.saturating_sub(before) >= SLOW_SERVICE * REQUESTS_PER_CLOCK_READING as Nanos
+    }
+
+    #[inline]
+    fn end_serving(&mut self) {
+        sender::set_serving(false);
+        self.reactor.io.cause = None;
     }
 
     #[inline]
@@ -62,7 +86,7 @@ impl<S> EventLoop<S> {
                 break;
             }
         }
-        sender::set_serving(false);
+        self.end_serving();
     }
 
     /// Gives the lane's next channel its turn, charges it for the work that it has caused, and returns
@@ -73,6 +97,7 @@ impl<S> EventLoop<S> {
             return false;
         }
         let Some(token) = self.reactor.io.channels.pop_ready(lane) else { return false };
+        self.reactor.io.cause = Some(token);
         let traffic_before = self.reactor.io.channels.traffic();
         let is_quick = match is_timed || self.debts.is_behind() {
             true => self.serve_and_watch(token, budget_bytes),
@@ -94,14 +119,16 @@ impl<S> EventLoop<S> {
     /// Also notes any timers and deferred tasks that the turn adds. Returns whether it was quick.
     #[inline(never)]
     fn serve_and_watch(&mut self, token: Token, budget_bytes: usize) -> bool {
-        let backlog = |it: &Self| it.reactor.io.timers.len() + it.reactor.io.deferred.len();
-        let (start, backlog_before) = (self.now(), backlog(self));
-        self.serve(token, budget_bytes);
-        let added = backlog(self).saturating_sub(backlog_before);
+        let is_rationed = self.shares.is_alert() && self.reactor.io.channels.was_slow(token);
+        let (start, backlog_before) = (self.now(), self.backlog());
+        self.serve(token, if is_rationed { SLOW_READ_BYTES } else { budget_bytes });
+        let added = self.backlog().saturating_sub(backlog_before);
         if added > 0 && self.debts.is_behind() && self.reactor.io.channels.charge(token) {
-            self.debts.add(token, added);
+            self.debts.add(Debtor::Channel(token), added);
         }
-        self.now() - start < SLOW_SERVICE
+        let is_quick = self.now() - start < SLOW_SERVICE;
+        self.reactor.io.channels.set_slow(token, !is_quick);
+        is_quick
     }
 
     #[inline(always)]

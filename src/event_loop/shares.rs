@@ -9,6 +9,8 @@ use crate::timer::Nanos;
 pub(super) const CALM_SLICE: Nanos = 200_000;
 /// The shortest slice while requests come.
 const ALERT_SLICE: Nanos = 20_000;
+/// The shortest slice for tasks and timers under a host, whose turns may be rare.
+const HOSTED_SLICE: Nanos = 1_000_000;
 /// For this long after a request, another is expected.
 const ALERTNESS: Nanos = 10_000_000;
 /// A service that takes longer is no small request, however few bytes it moves.
@@ -46,8 +48,14 @@ impl Shares {
         self.host_time = time;
     }
 
+    /// The slice of a queue of tasks or timers.
     #[inline]
-    pub fn slice(&self) -> Nanos {
+    pub fn queue_slice(&self, is_hosted: bool) -> Nanos {
+        self.slice().max(if is_hosted { HOSTED_SLICE } else { 0 })
+    }
+
+    #[inline]
+    fn slice(&self) -> Nanos {
         self.requests_time.max(if self.is_alert { ALERT_SLICE } else { CALM_SLICE })
     }
 

@@ -1,9 +1,12 @@
 //! The first phase: sent tasks, deferred tasks, timeouts and timers, each within its slice.
 
 use super::EventLoop;
+use super::debts::Debtor;
 use crate::reactor::Slice;
 use crate::task::catch;
 use crate::timer::{Nanos, nanos};
+
+const CROWD: usize = 64;
 
 /// What a queue did with its slice.
 #[derive(Clone, Copy, Default)]
@@ -15,8 +18,12 @@ struct Outcome {
 impl<S> EventLoop<S> {
     /// Returns whether there was any work.
     pub(super) fn run_queues(&mut self) -> bool {
-        self.reactor.io.slice = self.shares.slice();
-        let has_sent = self.run_sent_tasks();
+        let slice = self.shares.queue_slice(self.is_hosted);
+        let has_sent = match self.debts.is_behind() {
+            true => self.run_sent_tasks_on_credit(slice),
+            false => self.run_sent_tasks(slice),
+        };
+        self.reactor.io.slice = slice;
         let deferred = self.run_for_a_slice(self.reactor.io.deferred.len(), |event_loop| {
             event_loop.run_deferred_task();
             true
@@ -30,7 +37,31 @@ impl<S> EventLoop<S> {
         has_sent || has_expired || deferred.done + timers.done > 0
     }
 
-    fn run_sent_tasks(&mut self) -> bool {
+    /// Runs them as a debtor, since they may add timers faster than the loop fires them.
+    #[cold]
+    fn run_sent_tasks_on_credit(&mut self, slice: Nanos) -> bool {
+        if self.debts.holds_sent_tasks {
+            return false;
+        }
+        let before = self.backlog();
+        // A small debt is soon paid, so the tasks behind these wait only a moment.
+        let has_any = self.run_sent_tasks(if self.debts.suspects_sent_tasks { 0 } else { slice });
+        let added = self.backlog().saturating_sub(before);
+        if added > 0 {
+            self.debts.add(Debtor::SentTasks, added);
+        }
+        self.debts.suspects_sent_tasks = added > 0;
+        has_any
+    }
+
+    /// Counts the timers and the deferred tasks.
+    pub(super) fn backlog(&self) -> usize {
+        self.reactor.io.timers.len() + self.reactor.io.deferred.len()
+    }
+
+    #[inline]
+    fn run_sent_tasks(&mut self, slice: Nanos) -> bool {
+        self.reactor.io.slice = slice;
         let member = &self.reactor.io.handle().member;
         if let Some(first_sent) = member.mailbox.collect(&mut self.tasks) {
             member.metrics.task_delay.record(nanos(first_sent.elapsed()));
@@ -99,8 +130,10 @@ impl<S> EventLoop<S> {
         self.reactor.collect_due_timers(start);
         let (mut timers, _) =
             self.fire_for_a_slice(now, |event_loop, now| event_loop.reactor.fire_timer(now));
-        // The wheel hands a crowd of due timers out over several turns.
-        timers.is_behind |= self.reactor.io.timers.next_deadline().is_some_and(|it| it <= start);
+        // The wheel hands a crowd of due timers out over several turns. One that is due exactly now may
+        // only have renewed itself, so it counts only after a crowd.
+        let is_overdue = |first| first < start || (first == start && timers.done >= CROWD);
+        timers.is_behind |= self.reactor.io.timers.next_deadline().is_some_and(is_overdue);
         (timeouts.done > 0, timers)
     }
 

@@ -1,8 +1,8 @@
 //! Running work on other loops of the group.
 
-use super::{Context, Dropped, Io, LoopContext};
+use super::{Context, Dropped, Io, LoopContext, LoopHandle};
 use crate::reactor::{Reactor, sender};
-use crate::task::{Refusal, Refused};
+use crate::task::{Refusal, Refused, Room};
 use std::io;
 
 impl<S> Context<'_, S> {
@@ -10,13 +10,14 @@ impl<S> Context<'_, S> {
     /// result. This is the way to reach state that is sharded over the loops.
     ///
     /// A turn's asks of one loop travel as one batch, and allocate nothing. They run in order with what
-    /// this thread gives that loop by [`execute`](crate::LoopHandle::execute) and
-    /// [`migrate`](Self::migrate). An ask is never refused, so loops that ask each other cannot deadlock.
+    /// this thread gives that loop by [`execute`](crate::LoopHandle::execute), and a
+    /// [migration](Self::migrate) follows all of its channel's asks. An ask never waits for room in a
+    /// queue, so loops that ask each other cannot deadlock.
     ///
     /// The channel owes the answer as it would a [`reply`](Self::reply), so its input pauses at
     /// [`max_owed_replies`](crate::Settings::max_owed_replies) when the other loop falls behind. `then`
-    /// gets [`Dropped`] if `work` panics or that loop has ended. If this channel ends first, `work` still
-    /// runs and `then` is dropped.
+    /// gets [`Dropped`] if `work` panics, or if that loop has ended or has two million asks waiting. If
+    /// this channel ends first, `work` still runs and `then` is dropped.
     ///
     /// ```
     /// # use loopwright::{Context, Handler};
@@ -80,15 +81,19 @@ impl<S> Io<S> {
     /// A stream whose input causes broadcasts faster than some loop runs them is paused.
     ///
     /// # Errors
-    /// [`Full`](Refusal::Full), and then no loop runs it, if a loop is at its
-    /// [`task_queue_limit`](crate::Builder::task_queue_limit). A callback for a channel's input is
-    /// never refused.
+    /// [`Full`](Refusal::Full), and then no loop runs it, if another loop is at its
+    /// [`task_queue_limit`](crate::Builder::task_queue_limit). For a channel's input, that is twice the limit.
     pub fn broadcast<F>(&self, work: F) -> Result<(), Refused<F>>
     where
         F: FnOnce(&mut LoopContext<'_, S>) + Clone + Send + 'static,
     {
         let loops = self.group().loops();
-        if !sender::is_serving() && loops.iter().any(|target| target.member.mailbox.is_full()) {
+        let is_full = |target: &LoopHandle<S>| {
+            let room = target.member.mailbox.room();
+            let has_room = room == Room::Some || (room == Room::Reserve && sender::is_serving());
+            !has_room && target.index() != self.index()
+        };
+        if loops.iter().any(is_full) {
             return Err(Refused { reason: Refusal::Full, value: work });
         }
         for (target, work) in loops.iter().zip(std::iter::repeat_n(work, loops.len())) {

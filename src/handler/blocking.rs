@@ -39,8 +39,8 @@ impl<S, K> Context<'_, S, K> {
     /// Runs blocking work on the group's [pool](crate::Builder::blocking_threads). Give the work a
     /// [`Reply`](crate::Reply) to answer through.
     ///
-    /// A channel's jobs start in order, and the channels take turns. The jobs of a channel that has
-    /// closed still run, but mostly after the others, and never on all of several threads.
+    /// The jobs that a channel orders on one loop start in order, and the channels take turns. Those of a
+    /// channel that has failed or closed still run, but mostly after the others, and never on all of several threads.
     ///
     /// A channel with 64 jobs waiting is refused once 65,536 wait for open channels, or 131,072 in
     /// all. One with fewer is refused from 196,608 in all, and one with none from 262,144.

@@ -26,6 +26,8 @@ pub struct Io<S: 'static = ()> {
     pub(crate) successors: HashMap<Token, Successor<S>>,
     pub(crate) replies: Replies<S>,
     pub(crate) asks: Asks<S>,
+    /// The channel that the running callback works for, which is charged for what that causes.
+    pub(crate) cause: Option<Token>,
     /// How long a queue of work may run in this turn.
     pub(crate) slice: Nanos,
     /// The rest of a task that has used up its slice. The loop runs it first in the next turn.
@@ -48,6 +50,7 @@ impl<S> Io<S> {
             successors: HashMap::new(),
             replies: Replies::new(),
             asks: Asks::new(group.loops()),
+            cause: None,
             slice: 0,
             unfinished: None,
             serial: handle.member.serial,
@@ -124,7 +127,10 @@ impl<S> Io<S> {
 
     /// Runs `task` in the next turn, in order. It need not be `Send`, and is never refused.
     pub fn defer<F: FnOnce(&mut LoopContext<'_, S>) + 'static>(&mut self, task: F) {
-        self.deferred.push_back(Box::new(|reactor| reactor.run_task(task)));
+        self.deferred.push_back(match self.cause {
+            Some(token) => Box::new(move |reactor| reactor.work_for(token, |it| it.run_task(task))),
+            None => Box::new(|reactor| reactor.run_task(task)),
+        });
     }
 
     /// Calls `call` with the handler of stream `id` in the next turn, unless it has ended by then.

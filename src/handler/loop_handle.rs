@@ -4,7 +4,7 @@ use super::{LoopContext, Pending};
 use crate::metrics::Metrics;
 use crate::reactor::{Member, Reactor, sender};
 use crate::sys::sync::atomic::Ordering::Relaxed;
-use crate::task::{Refused, Task};
+use crate::task::{Refused, Room, Task};
 use futures_channel::oneshot;
 use std::fmt;
 use std::marker::PhantomData;
@@ -29,7 +29,7 @@ impl<S: 'static> LoopHandle<S> {
     ///
     /// It is refused once the loop has ended, and, from other threads, at the
     /// [`task_queue_limit`](crate::Builder::task_queue_limit). A stream whose input causes tasks
-    /// faster than the loop runs them is paused, and is spared that limit for its first 64 at a time.
+    /// faster than the loop runs them is paused, and its first 64 at a time are refused only at twice the limit.
     #[inline]
     pub fn execute<F>(&self, task: F) -> Result<(), Refused<F>>
     where
@@ -102,9 +102,9 @@ impl<S: 'static> LoopHandle<S> {
         run: impl FnOnce(&mut Reactor<S>, T) + Send + 'static,
     ) -> Result<(), Refused<T>> {
         sender::send_unsent();
-        let is_exempt = || {
+        let is_exempt = |room| {
             let is_own_thread = self.member.thread.get() == Some(&thread::current().id());
-            is_exempt || is_own_thread || sender::may_pass_the_limit()
+            is_exempt || is_own_thread || (room == Room::Reserve && sender::may_pass_the_limit())
         };
         let mailbox = &self.member.mailbox;
         if mailbox.offer(value, is_exempt, |value| task(|reactor| run(reactor, value)))? {
@@ -135,7 +135,7 @@ impl<S: 'static> LoopHandle<S> {
         };
         self.member
             .mailbox
-            .offer(connection, || true, arrive)
+            .offer(connection, |_| true, arrive)
             .map(drop)
             .map_err(|refused| refused.value)
     }

@@ -1,5 +1,6 @@
 //! Back-pressure from other loops: a channel waits until they reach the work that it has sent.
 
+use super::{Reactor, sender};
 use crate::handler::{Io, LoopHandle};
 use crate::selector::Token;
 use crate::task::{Mailbox, Task};
@@ -16,6 +17,21 @@ impl<S> Drop for Marker<S> {
     fn drop(&mut self) {
         let token = self.token;
         self.home.post(move |reactor| reactor.io.channels.repay(token));
+    }
+}
+
+impl<S> Reactor<S> {
+    /// Runs `work`, which follows from a channel's input outside that channel's turn, at its expense.
+    #[inline]
+    pub fn work_for(&mut self, token: Token, work: impl FnOnce(&mut Self)) {
+        self.io.cause = Some(token);
+        sender::set_serving(true);
+        work(self);
+        sender::set_serving(false);
+        self.io.cause = None;
+        if let Some(behind) = sender::take_behind() {
+            self.io.charge_until_reached(token, &behind);
+        }
     }
 }
 

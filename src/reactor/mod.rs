@@ -149,6 +149,7 @@ impl<S> Reactor<S> {
     pub fn announce_closing(&mut self, token: Token, reason: CloseReason) {
         if self.io.channels.view(token).is_some_and(|view| view.is_lost()) {
             self.io.replies.close_paths(token);
+            self.io.abandon_blocking_work(token);
         }
         self.call_stream(token, |handler, cx| {
             handler.on_closing(cx, &reason);

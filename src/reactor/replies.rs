@@ -173,7 +173,7 @@ impl<S> Reactor<S> {
         if let Some(mut stream) = self.io.channels.stream(token) {
             stream.begin_answer(owed);
         }
-        self.call_producer(token, |handler, cx| then(handler, cx, value));
+        self.work_for(token, |it| it.call_producer(token, |handler, cx| then(handler, cx, value)));
         if let Some(mut stream) = self.io.channels.stream(token) {
             stream.end_answer();
         }

@@ -9,7 +9,7 @@ const MOST_ITEMS: usize = 4096;
 const FIRST_ITEMS: usize = 16;
 const FIRST_ITEMS_TIME: Nanos = 500_000;
 /// A clock reading costs more than a small task, so it comes after 1, 2, 4... and then this many.
-const ITEMS_PER_CLOCK_READING: usize = 64;
+const ITEMS_PER_CLOCK_READING: usize = 16;
 
 pub(crate) struct Slice {
     start: Nanos,

@@ -71,6 +71,15 @@ pub(crate) struct Mailbox {
     wake: Box<dyn Fn() + Send + Sync>,
 }
 
+/// How full a queue is.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Room {
+    Some,
+    /// It is at its limit, but under twice that. This much is kept for senders that will be paused.
+    Reserve,
+    None,
+}
+
 pub(crate) struct Counts {
     pub pending: usize,
     pub sent: u64,
@@ -94,7 +103,7 @@ impl Mailbox {
     pub fn offer<T>(
         &self,
         value: T,
-        is_exempt: impl FnOnce() -> bool,
+        is_exempt: impl FnOnce(Room) -> bool,
         wrap: impl FnOnce(T) -> Task,
     ) -> Result<bool, Refused<T>> {
         let queue = lock(&self.queue);
@@ -102,7 +111,8 @@ impl Mailbox {
             return Err(Refused { reason: Refusal::Closed, value });
         }
         let most_pending = queue.tasks.len() + queue.last_collected;
-        if most_pending >= self.limit && self.pending(&queue) >= self.limit && !is_exempt() {
+        let room = if most_pending < self.limit { Room::Some } else { self.room_in(&queue) };
+        if room != Room::Some && !is_exempt(room) {
             return Err(Refused { reason: Refusal::Full, value });
         }
         self.push(queue, wrap(value));
@@ -113,7 +123,7 @@ impl Mailbox {
     #[inline]
     pub fn post(&self, task: Task) {
         // A refused task is dropped here, after the lock: its destructor may post too.
-        drop(self.offer(task, || true, |task| task));
+        drop(self.offer(task, |_| true, |task| task));
     }
 
     #[inline]
@@ -184,8 +194,16 @@ impl Mailbox {
         lock(&self.queue).is_closed
     }
 
-    pub fn is_full(&self) -> bool {
-        self.pending(&lock(&self.queue)) >= self.limit
+    pub fn room(&self) -> Room {
+        self.room_in(&lock(&self.queue))
+    }
+
+    fn room_in(&self, queue: &Queue) -> Room {
+        match self.pending(queue) {
+            pending if pending < self.limit => Room::Some,
+            pending if pending / 2 < self.limit => Room::Reserve,
+            _ => Room::None,
+        }
     }
 
     /// Whether nothing has been sent since the last `collect`.

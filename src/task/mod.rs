@@ -12,7 +12,7 @@ mod resolver;
 mod shutdown;
 
 pub(crate) use lanes::Lane;
-pub(crate) use mailbox::{Batch, Mailbox, Task};
+pub(crate) use mailbox::{Batch, Mailbox, Room, Task};
 pub(crate) use panic::{catch, drop_contained};
 pub(crate) use pool::Pool;
 pub use refused::{Refusal, Refused};

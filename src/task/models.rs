@@ -71,7 +71,7 @@ fn logging(number: u32) -> Task {
 
 fn send(mailbox: &Arc<Mailbox>, numbers: &'static [u32]) -> thread::JoinHandle<Log> {
     let mailbox = Arc::clone(mailbox);
-    let is_accepted = move |&number: &u32| mailbox.offer(number, || false, logging).is_ok();
+    let is_accepted = move |&number: &u32| mailbox.offer(number, |_| false, logging).is_ok();
     thread::spawn(move || numbers.iter().copied().filter(is_accepted).collect())
 }
 

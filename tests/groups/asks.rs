@@ -282,3 +282,38 @@ fn a_client_that_waits_for_a_loop_goes_on_when_that_fails() {
     drop(release);
     assert_eq!(read_exactly(&mut client, 4), b"late");
 }
+
+#[test]
+fn tasks_that_are_sent_from_an_answer_or_a_deferred_task_pause_their_client_too() {
+    fn send(cx: &mut loopwright::LoopContext<'_>, done: Arc<AtomicUsize>, len: usize) {
+        cx.group().loops()[1].execute(move |_| _ = done.fetch_add(len, Relaxed)).unwrap();
+    }
+    assert_flood_is_held_back(|cx, done, len| cx.defer(move |cx| send(cx, done, len)));
+    assert_flood_is_held_back(|cx, done, len| {
+        let pass_on = move |_: &mut Probe, cx: &mut Context<'_>, _| {
+            send(cx, done, len);
+            Ok(())
+        };
+        cx.ask(0, |_| (), pass_on);
+    });
+}
+
+#[test]
+fn a_crowd_of_short_connections_cannot_fill_a_queue_past_twice_its_limit() {
+    let (group, accepted) =
+        (Builder::new().task_queue_limit(100).spawn(2, |_| ()).unwrap(), Events::new());
+    let seen = accepted.clone();
+    let (address, _events) = serve_probe(&group, on_loop(0), move |probe| {
+        let seen = seen.clone();
+        probe.read(move |cx, input| {
+            let results = (0..50).map(|_| cx.group().loops()[1].execute(|_| {}));
+            results.flatten().for_each(|()| seen.push("task"));
+            Ok(input.len())
+        })
+    });
+    let release = hold(&group.loops()[1]);
+    (0..20).for_each(|_| drop(exchange(&address, b"x")));
+    assert!((101..=200).contains(&accepted.take().len()));
+    drop(release);
+    stop(group);
+}

@@ -144,7 +144,7 @@ fn a_turn_runs_4096_quick_tasks_of_each_kind() {
 }
 
 #[test]
-fn slow_tasks_behind_many_quick_ones_are_noticed_within_64() {
+fn slow_tasks_behind_many_quick_ones_are_noticed_within_16() {
     let mut event_loop = loopwright::EventLoop::with_state(0).unwrap();
     (0..520).for_each(|_| event_loop.context().defer(|_| {}));
     for _ in 0..100 {
@@ -156,5 +156,5 @@ fn slow_tasks_behind_many_quick_ones_are_noticed_within_64() {
     while *event_loop.state() == 0 {
         event_loop.turn(None).unwrap();
     }
-    assert!(*event_loop.state() <= 64);
+    assert!(*event_loop.state() <= 16);
 }

@@ -3,10 +3,11 @@
 use crate::fixtures::*;
 use crate::support::*;
 use loopwright::testing::Simulation;
-use loopwright::{ChannelId, Context, LoopContext};
+use loopwright::{Builder, ChannelId, Context, LoopContext, Settings};
 use std::cell::Cell;
 use std::io::Write;
 use std::rc::Rc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
@@ -125,4 +126,78 @@ fn a_request_is_served_in_the_middle_of_a_long_pass_over_changed_channels() {
         events.len() == 20
     });
     assert_ne!(events[19], "request");
+}
+
+#[test]
+fn clients_whose_asks_set_timers_faster_than_they_fire_are_paused() {
+    let builder = Builder::new().settings(Settings::default().max_owed_replies(4));
+    let mut simulation = Simulation::of(builder.build(()).unwrap());
+    let backlog = Arc::new(AtomicUsize::new(0));
+    let count = Arc::clone(&backlog);
+    let peer = simulation.open(Probe::new(&Events::new()).read(move |cx, _| {
+        let count = Arc::clone(&count);
+        let set_timers = move |cx: &mut LoopContext<'_>| {
+            for _ in 0..5000 {
+                let count = Arc::clone(&count);
+                count.fetch_add(1, Relaxed);
+                cx.schedule(Duration::ZERO, move |_| _ = count.fetch_sub(1, Relaxed));
+            }
+        };
+        cx.ask(0, set_timers, |_: &mut Probe, _, _| Ok(()));
+        Ok(1)
+    }));
+    peer.send([0; 100]);
+    for _ in 0..60 {
+        simulation.turn();
+        assert!(backlog.load(Relaxed) <= 40_000);
+    }
+    simulation.settle();
+    assert_eq!((backlog.load(Relaxed), peer.unread_bytes()), (0, 0));
+}
+
+#[test]
+fn a_slow_handler_gets_its_input_in_small_pieces_while_requests_come() {
+    let (mut event_loop, lens) = (loopwright::EventLoop::new().unwrap(), Events::new());
+    let seen = lens.clone();
+    let handler = move |_: &_| {
+        let seen = seen.clone();
+        Probe::new(&Events::new()).read(move |_, input| {
+            if input[0] == b's' {
+                seen.push(input.len().to_string());
+                thread::sleep(millis(1));
+            }
+            Ok(input.len())
+        })
+    };
+    let address = event_loop.listen(LOOPBACK, handler).unwrap();
+    let (mut slow, mut quick) = (connect(&address), connect(&address));
+    quick.set_nodelay(true).unwrap();
+    wait_until("it reads 1 KiB", || {
+        slow.write_all(&[b's'; 2 * KIB]).unwrap();
+        quick.write_all(b"ping").unwrap();
+        event_loop.turn(Some(PATIENCE)).unwrap();
+        lens.take() == ["1024"]
+    });
+}
+
+#[test]
+fn a_crowd_of_slow_requests_is_spread_over_turns() {
+    let (mut event_loop, reads) = (loopwright::EventLoop::new().unwrap(), Events::new());
+    let seen = reads.clone();
+    let handler = move |_: &_| {
+        let seen = seen.clone();
+        Probe::new(&Events::new()).read(move |_, input| {
+            seen.push("read");
+            thread::sleep(millis(1));
+            Ok(input.len())
+        })
+    };
+    let address = event_loop.listen(LOOPBACK, handler).unwrap();
+    let mut clients = [(); 60].map(|()| connect(&address));
+    while event_loop.handle().metrics().open_channels < 60 {
+        event_loop.turn(Some(PATIENCE)).unwrap();
+    }
+    clients.iter_mut().for_each(|client| client.write_all(b"x").unwrap());
+    event_loop.turn(Some(PATIENCE)).unwrap();
+    assert!(reads.take().len() <= 16);
 }

@@ -139,7 +139,7 @@ impl Active<'_> {
                 None => _ = self.may_start_work(),
             }
         }
-        SMALL_INPUT_BYTES
+        budget.min(SMALL_INPUT_BYTES)
     }
 }
 

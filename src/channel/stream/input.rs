@@ -76,7 +76,7 @@ impl Channels {
         let held = active.stream.held.take();
         let mut reading = Reading {
             input: mem::take(&mut self.scratch),
-            budget: budget.clamp(MIN_READ_COST_BYTES, READ_BUDGET_BYTES),
+            budget: budget.min(READ_BUDGET_BYTES),
             flushes: EARLY_FLUSHES,
             ..Reading::default()
         };

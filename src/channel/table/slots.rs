@@ -39,6 +39,8 @@ bitflags::bitflags! {
         /// Its lane is that of batches, or else the bulk lane. With neither, it is that of requests.
         const BATCHES = 1 << 3;
         const BULK = 1 << 5;
+        /// Its last turn that was timed took long.
+        const SLOW = 1 << 6;
         /// It has a deadline in the wheel.
         const TIMED = 1 << 4;
     }

@@ -123,6 +123,23 @@ impl Channels {
         }
     }
 
+    /// Moves the first `count` channels that wait in the lane of requests to that of batches.
+    #[cold]
+    pub fn demote_waiting(&mut self, count: usize) {
+        let [requests, batches, _] = &mut self.common.lists.ready;
+        batches.extend(requests.drain(..count.min(requests.len())));
+    }
+
+    pub fn was_slow(&self, token: Token) -> bool {
+        self.slots.get(token).is_some_and(|slot| slot.entry.marks.contains(Marks::SLOW))
+    }
+
+    pub fn set_slow(&mut self, token: Token, is_slow: bool) {
+        if let Some(slot) = self.slots.get_mut(token) {
+            slot.entry.marks.set(Marks::SLOW, is_slow);
+        }
+    }
+
     pub fn dirty_count(&self) -> usize {
         self.common.lists.dirty.len()
     }

@@ -10,6 +10,10 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+/// A loop with this many asks waiting takes no more. Each channel's asks are bounded, but those of the
+/// channels that have ended stay in the queue.
+const MOST_WAITING_ASKS: usize = 1 << 21;
+
 /// Where the batch for one loop is filled.
 pub(super) struct Outbox<S: 'static> {
     target: Arc<Mailbox>,
@@ -61,9 +65,11 @@ impl<S> Unsent for Outbox<S> {
     fn send(&self) {
         if let Some(batch) = self.batch.take() {
             let carried = batch.runs.iter().map(|run| run.1).sum::<usize>() - 1;
-            self.target.carried.fetch_add(carried, Relaxed);
+            let waiting = self.target.carried.fetch_add(carried, Relaxed);
             let trip = Trip { batch: Some(batch), target: Arc::clone(&self.target), carried };
-            self.target.post(trip.into_task());
+            if waiting < MOST_WAITING_ASKS {
+                self.target.post(trip.into_task());
+            }
         }
     }
 }

@@ -6,6 +6,7 @@ use crate::handler::{Context, Dropped, Handler};
 use crate::reactor::{Reactor, Slice};
 use crate::selector::Token;
 use crate::task::drop_contained;
+use crate::timer::Clock;
 use std::any::Any;
 use std::collections::VecDeque;
 use std::io;
@@ -32,6 +33,14 @@ struct Pace {
     slice: Slice,
     done: usize,
     is_over: bool,
+}
+
+impl Pace {
+    #[inline]
+    fn count_one(&mut self, clock: &Clock) {
+        self.done += 1;
+        self.is_over |= self.slice.is_over(clock, self.done);
+    }
 }
 
 trait AnyCallbacks<S>: Any {
@@ -95,8 +104,10 @@ impl<S> Ticket<S> {
         {
             let (callbacks, left) = (&mut self.lists[list], self.asks.len());
             if owed.is_some() && reactor.io.channels.is_open(token) {
-                reactor.call_producer(token, |handler, cx| {
-                    callbacks.call(&mut self.asks, batch, &mut pace, handler, cx)
+                reactor.work_for(token, |reactor| {
+                    reactor.call_producer(token, |handler, cx| {
+                        callbacks.call(&mut self.asks, batch, &mut pace, handler, cx)
+                    })
                 });
                 reactor.io.channels.stream(token).into_iter().for_each(|mut it| it.end_answer());
                 pace.is_over |= reactor.io.failure.is_some();
@@ -104,6 +115,7 @@ impl<S> Ticket<S> {
             if self.asks.len() == left {
                 self.asks.pop_front();
                 callbacks.skip(Some(batch), list);
+                pace.count_one(reactor.io.channels.clock());
             }
         }
         self.asks.is_empty()
@@ -136,9 +148,8 @@ where
         {
             asks.pop_front();
             then(handler, cx, results.next_result().ok_or(Dropped))?;
-            pace.done += 1;
-            pace.is_over =
-                cx.failure.is_some() || pace.slice.is_over(cx.channels.clock(), pace.done);
+            pace.count_one(cx.channels.clock());
+            pace.is_over |= cx.failure.is_some();
         }
         Ok(())
     }

@@ -9,7 +9,6 @@ use std::io::{self, IoSlice};
 
 /// The most that one channel may send in one flush.
 pub(in crate::channel) const FLUSH_BUDGET_BYTES: usize = 1024 * 1024;
-const LEAST_FLUSH_BUDGET_BYTES: usize = 64 * 1024;
 /// A send counts as at least this much, so that tiny ones cannot fill a turn.
 const MIN_SEND_COST_BYTES: usize = FLUSH_BUDGET_BYTES / 64;
 const SLICES_PER_SEND: usize = 256;
@@ -22,7 +21,7 @@ impl Channels {
     /// Sets how much one flush may send from now on, within the limit.
     #[inline]
     pub fn set_flush_budget(&mut self, bytes: usize) {
-        self.common.flush_budget = bytes.clamp(LEAST_FLUSH_BUDGET_BYTES, FLUSH_BUDGET_BYTES);
+        self.common.flush_budget = bytes.min(FLUSH_BUDGET_BYTES);
     }
 }
 
