@@ -5,6 +5,7 @@ use super::table::{Common, Entry, Kind, Slot};
 use super::{Channels, Permit};
 use crate::metrics::Throttle;
 use crate::selector::{Interest, Token};
+use crate::sys;
 use crate::timer::Nanos;
 use crate::transport::{Address, Link, Listener};
 use rustix::fd::BorrowedFd;
@@ -16,6 +17,8 @@ const LONGEST_BACK_OFF: Nanos = 500_000_000;
 
 pub(crate) struct Acceptor {
     listener: Listener,
+    /// What `listen` returned. All the sockets of one host name have that of the first.
+    address: Address,
     profile: Arc<Profile>,
     /// A connection may be waiting.
     is_readable: bool,
@@ -47,9 +50,10 @@ pub(crate) struct ActiveListener<'a> {
 }
 
 impl Acceptor {
-    pub(super) fn new(listener: Listener, profile: Arc<Profile>) -> Self {
+    pub(super) fn new(listener: Listener, address: Address, profile: Arc<Profile>) -> Self {
         Self {
             listener,
+            address,
             profile,
             is_readable: false,
             pause: None,
@@ -59,7 +63,7 @@ impl Acceptor {
     }
 
     pub fn address(&self) -> &Address {
-        self.listener.address()
+        &self.address
     }
 
     pub(super) fn fd(&self) -> BorrowedFd<'_> {
@@ -68,7 +72,7 @@ impl Acceptor {
 
     fn warn(&mut self, problem: std::fmt::Arguments<'_>) {
         if self.throttle.allows() {
-            log::warn!("listener {}: {problem}", self.address());
+            log::warn!("listener {}: {problem}", self.listener.address());
         }
     }
 }
@@ -110,8 +114,11 @@ impl ActiveListener<'_> {
     pub fn accept(&mut self, on_vacancy: impl FnOnce() -> OnVacancy) -> Option<Accepted> {
         let acceptor = &mut *self.acceptor;
         let Some(permit) = Permit::take(&acceptor.profile, on_vacancy) else {
-            acceptor.warn(format_args!("at max_connections; further clients wait"));
-            self.set_pause(Some(Pause::AtLimit));
+            acceptor.is_readable = acceptor.listener.has_waiting_client();
+            if acceptor.is_readable {
+                acceptor.warn(format_args!("at max_connections; further clients wait"));
+                self.set_pause(Some(Pause::AtLimit));
+            }
             return None;
         };
         match acceptor.listener.accept(&permit.settings().socket) {
@@ -125,8 +132,11 @@ impl ActiveListener<'_> {
             }
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => acceptor.is_readable = false,
             Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            // Linux reports a lack of descriptors before it looks for a client.
+            Err(_) if !acceptor.listener.has_waiting_client() => acceptor.is_readable = false,
             Err(error) => {
-                acceptor.warn(format_args!("cannot accept, and will retry: {error}"));
+                let advice = sys::socket::advice_on_limit(&error);
+                acceptor.warn(format_args!("cannot accept, and will retry: {error}{advice}"));
                 self.common.metrics.accept_errors.add(1);
                 self.back_off();
             }

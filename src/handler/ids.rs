@@ -19,15 +19,15 @@ pub struct TimerId {
     pub(crate) key: TimerKey,
 }
 
-/// The slot and generation, as in the loop's log lines.
+/// The loop, slot and generation, as in the log's lines. No two channels of a process print alike.
 impl fmt::Display for ChannelId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{}", self.token.index, self.token.generation)
+        self.token.on_loop(self.owner).fmt(f)
     }
 }
 
 impl fmt::Debug for ChannelId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "ChannelId({}.{self})", self.owner)
+        write!(f, "ChannelId({self})")
     }
 }

@@ -38,8 +38,9 @@ pub struct Io<S: 'static = ()> {
 }
 
 impl<S> Io<S> {
-    pub(crate) fn new(channels: Channels, group: GroupHandle<S>, index: usize) -> Self {
+    pub(crate) fn new(mut channels: Channels, group: GroupHandle<S>, index: usize) -> Self {
         let handle = group.loops()[index].clone();
+        channels.set_owner(handle.member.serial);
         Self {
             channels,
             deferred: VecDeque::new(),
@@ -102,6 +103,7 @@ impl<S> Io<S> {
     }
 
     /// Serves a connected `TcpStream`, `UnixStream` or `Socket` as if this loop had accepted it.
+    /// It fails with kind `InvalidInput` for a listener, or a socket that is not connected.
     pub fn adopt(
         &mut self,
         stream: impl Into<socket2::Socket>,

@@ -2,11 +2,13 @@
 
 use super::{Handler, Io, LoopContext};
 use crate::channel::{Acceptor, Listen};
-use crate::reactor::{Admission, Listening, LocalFactory, Placer};
+use crate::reactor::{Admission, Listening, Placer};
 use crate::selector::Token;
 use crate::task::drop_contained;
 use crate::transport::Address;
+use std::cell::RefCell;
 use std::io;
+use std::rc::Rc;
 
 impl<S> Io<S> {
     /// Listens on this loop, and serves each connection with the handler that `factory` makes for
@@ -24,12 +26,18 @@ impl<S> Io<S> {
     pub fn listen_with<H: Handler<S>>(
         &mut self,
         on: impl Into<Listen>,
-        mut admit: impl FnMut(&mut LoopContext<'_, S>, &Address) -> Option<H> + 'static,
+        admit: impl FnMut(&mut LoopContext<'_, S>, &Address) -> Option<H> + 'static,
     ) -> io::Result<Address> {
         self.refuse_if_ended()?;
-        let acceptor = on.into().bind(self.channels.default_settings(), 1)?.remove(0);
-        let factory: LocalFactory<S> = Box::new(move |cx, peer| Some(Box::new(admit(cx, peer)?)));
-        self.add_listener(acceptor, Admission::Local(factory))
+        let acceptors = on.into().bind(self.channels.default_settings(), 1)?.remove(0);
+        // A name's addresses have a socket each, and share the factory. Its calls never nest.
+        let admit = Rc::new(RefCell::new(admit));
+        self.add_listeners(acceptors, || {
+            let admit = Rc::clone(&admit);
+            Admission::Local(Box::new(move |cx, peer| {
+                Some(Box::new(admit.borrow_mut()(cx, peer)?))
+            }))
+        })
     }
 
     /// Closes this loop's listener on `address`, and says whether there was one. The connections
@@ -52,6 +60,24 @@ impl<S> Io<S> {
         placer: Placer<S>,
     ) -> io::Result<Address> {
         self.add_listener(acceptor, Admission::Placed(placer))
+    }
+
+    /// Adds all the sockets of one `listen`, or none.
+    pub(crate) fn add_listeners(
+        &mut self,
+        acceptors: Vec<Acceptor>,
+        admission: impl Fn() -> Admission<S>,
+    ) -> io::Result<Address> {
+        let address = acceptors[0].address().clone();
+        for (added, acceptor) in acceptors.into_iter().enumerate() {
+            if let Err(error) = self.add_listener(acceptor, admission()) {
+                if added > 0 {
+                    self.close_listener(&address);
+                }
+                return Err(error);
+            }
+        }
+        Ok(address)
     }
 
     fn add_listener(&mut self, acceptor: Acceptor, admission: Admission<S>) -> io::Result<Address> {

@@ -4,7 +4,7 @@ use super::channel::channel_methods;
 use super::{ChannelId, Context, Io, TimerId, kind};
 use crate::channel::{CloseReason, Medium};
 use crate::reactor::Occupant;
-use crate::sys::descriptor::{self, Descriptor};
+use crate::sys::descriptor::{Descriptor, Watched};
 use std::io;
 
 /// What a [`ReadyHandler`]'s callbacks are given.
@@ -66,11 +66,15 @@ pub trait ReadyHandler<S = ()>: 'static {
 
 impl<S> Io<S> {
     /// Watches the handler's descriptor, which it makes non-blocking. The loop keeps a duplicate
-    /// until the channel closes. It is not for regular files, which epoll refuses.
+    /// until the channel closes.
+    ///
+    /// Standard input works wherever it comes from. A terminal is opened again under the same
+    /// descriptor, so `println!` and the shell keep a blocking one. A regular file or the null
+    /// device is always ready. A standard stream is blocking again once no channel watches it.
     pub fn watch(&mut self, handler: impl ReadyHandler<S>) -> io::Result<ChannelId> {
         self.refuse_if_ended()?;
-        let duplicate = descriptor::duplicate_nonblocking(handler.descriptor())?;
-        let token = self.channels.add_source(Medium::Raw(duplicate))?;
+        let watched = Watched::new(handler.descriptor())?;
+        let token = self.channels.add_source(Medium::Raw(watched))?;
         Ok(self.seat(token, Occupant::Ready(Box::new(handler))))
     }
 }

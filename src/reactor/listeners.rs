@@ -9,7 +9,7 @@ use crate::transport::Address;
 /// A listener tries to accept at most this often in one turn, so that other channels get served.
 const ACCEPT_BUDGET: usize = 64;
 
-pub(crate) type LocalFactory<S> =
+type LocalFactory<S> =
     Box<dyn FnMut(&mut LoopContext<'_, S>, &Address) -> Option<Box<dyn Handler<S>>>>;
 
 /// The reactor's half of a listener. Its socket is in the channel table.

@@ -1,5 +1,6 @@
 //! The vocabulary that the loop and every selector share.
 
+use std::fmt;
 use std::time::Instant;
 
 /// Names one registration. Indexes are dense and belong to one registration at a time.
@@ -7,6 +8,13 @@ use std::time::Instant;
 pub(crate) struct Token {
     pub index: u32,
     pub generation: u32,
+}
+
+impl Token {
+    /// How its channel is printed, given the serial number of its loop.
+    pub fn on_loop(self, owner: u32) -> impl fmt::Display {
+        fmt::from_fn(move |f| write!(f, "{owner}.{}.{}", self.index, self.generation))
+    }
 }
 
 /// What the owner of a descriptor is waiting for.

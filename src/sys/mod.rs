@@ -18,7 +18,11 @@ pub(crate) mod search;
 #[cfg(feature = "signals")]
 pub(crate) mod signals;
 pub(crate) mod socket;
+#[cfg(unix)]
+mod stdio;
 pub(crate) mod sync;
+#[cfg(unix)]
+mod unpollable;
 pub(crate) mod wakeup;
 #[cfg_attr(not(target_os = "linux"), path = "no_zero_copy.rs")]
 pub(crate) mod zero_copy;

@@ -1,10 +1,11 @@
 //! `poll` and `WSAPoll`, over an array that outlives the call.
 
+use std::ffi::{c_int, c_short};
 use std::io;
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec};
-use rustix::fd::{AsFd, BorrowedFd, RawFd};
+use rustix::fd::{AsFd, RawFd};
 
 // `WSAPoll` fails the whole call on any flag but these two. Urgent data is not asked for
 // anywhere: it stays signalled until it is read, and the next poll reports what follows it.
@@ -60,14 +61,34 @@ pub(crate) fn is_transient(error: &io::Error) -> bool {
 }
 
 pub(super) fn write_would_block(socket: &impl AsFd) -> io::Result<bool> {
-    let mut entries = [PollFd::new(socket, OUTPUT)];
+    would_block(socket, OUTPUT)
+}
+
+/// Whether a read, or on a listener an accept, would have to wait.
+pub(crate) fn read_would_block(socket: &impl AsFd) -> io::Result<bool> {
+    would_block(socket, INPUT)
+}
+
+fn would_block(socket: &impl AsFd, wanted: PollFlags) -> io::Result<bool> {
+    let mut entries = [PollFd::new(socket, wanted)];
     rustix::event::poll(&mut entries, Some(&Timespec::default()))?;
     Ok(entries[0].revents().is_empty())
 }
 
-/// A dense array of descriptors. Each must stay open whenever the array is polled.
+/// C's `pollfd` and `WSAPOLLFD`. Unlike rustix's `PollFd`, it does not claim to borrow the
+/// descriptor, which an array that outlives the call could not honour.
+#[derive(Debug)]
+#[repr(C)]
+struct Entry {
+    fd: RawFd,
+    events: c_short,
+    revents: c_short,
+}
+
+/// A dense array of descriptor numbers. A poll only looks at them, so a stale one can cause a wrong
+/// report but no other harm.
 #[derive(Debug, Default)]
-pub(crate) struct PollArray(Vec<PollFd<'static>>);
+pub(crate) struct PollArray(Vec<Entry>);
 
 impl PollArray {
     pub(crate) fn push(&mut self, fd: RawFd, read: bool, write: bool, fin: bool) {
@@ -75,10 +96,7 @@ impl PollArray {
         wanted.set(INPUT, read);
         wanted.set(END_OF_INPUT, read || fin);
         wanted.set(OUTPUT, write);
-        // SAFETY: the descriptor is open now, and the borrow is only ever passed to `poll`. The
-        // selector takes an entry out before it polls again if its owner has deregistered it.
-        let fd = unsafe { BorrowedFd::borrow_raw(fd) };
-        self.0.push(PollFd::from_borrowed_fd(fd, wanted));
+        self.0.push(Entry { fd, events: wanted.bits() as _, revents: 0 });
     }
 
     /// Removes an entry by moving the last one, with its readiness, into its slot.
@@ -88,14 +106,44 @@ impl PollArray {
 
     /// Waits for readiness. The array must not be empty, which `WSAPoll` refuses.
     pub(crate) fn poll(&mut self, timeout: Option<Duration>) -> io::Result<()> {
-        let timeout = timeout.map(Timespec::try_from).transpose().map_err(io::Error::other)?;
         // The count is of no use: Wine leaves invalid descriptors out of it.
-        rustix::event::poll(&mut self.0, timeout.as_ref())?;
-        Ok(())
+        match poll(&mut self.0, timeout) {
+            ..0 => Err(io::Error::last_os_error()),
+            _ => Ok(()),
+        }
     }
 
     /// What the last poll said of a slot, if anything.
     pub(crate) fn readiness(&self, slot: usize) -> Option<Readiness> {
-        Some(self.0[slot].revents()).filter(|flags| !flags.is_empty()).map(Readiness)
+        let flags = PollFlags::from_bits_retain(self.0[slot].revents as _);
+        (!flags.is_empty()).then_some(Readiness(flags))
     }
+}
+
+#[cfg(any(target_os = "linux", target_os = "freebsd"))]
+fn poll(entries: &mut [Entry], timeout: Option<Duration>) -> c_int {
+    use std::ptr;
+    let timeout = timeout.map(|timeout| libc::timespec {
+        tv_sec: timeout.as_secs().min(i32::MAX as u64) as _,
+        tv_nsec: timeout.subsec_nanos() as _,
+    });
+    let timeout = timeout.as_ref().map_or(ptr::null(), ptr::from_ref);
+    // SAFETY: `Entry` is laid out as `pollfd`, and the timeout and the signal mask may be null.
+    unsafe { libc::ppoll(entries.as_mut_ptr().cast(), entries.len() as _, timeout, ptr::null()) }
+}
+
+#[cfg(not(any(target_os = "linux", target_os = "freebsd")))]
+fn poll(entries: &mut [Entry], timeout: Option<Duration>) -> c_int {
+    #[cfg(unix)]
+    use libc::poll as system_poll;
+    #[cfg(windows)]
+    #[link(name = "ws2_32")]
+    unsafe extern "system" {
+        #[link_name = "WSAPoll"]
+        fn system_poll(entries: *mut Entry, count: u32, milliseconds: c_int) -> c_int;
+    }
+    let rounded_up = |it: Duration| it.as_nanos().div_ceil(1_000_000).try_into();
+    let milliseconds = timeout.map_or(-1, |it| rounded_up(it).unwrap_or(c_int::MAX));
+    // SAFETY: `Entry` is laid out as the system's own type, and the count is the slice's.
+    unsafe { system_poll(entries.as_mut_ptr().cast(), entries.len() as _, milliseconds) }
 }

@@ -23,6 +23,9 @@ pub(crate) const KNOWS_BACKLOG: bool =
 /// Whether accepted sockets take the listener's nodelay, keepalive and buffer sizes.
 pub(crate) const ACCEPT_INHERITS_OPTIONS: bool = cfg!(target_os = "linux");
 
+/// Whether `peer` still answers after a reset. Elsewhere the address has to be kept.
+pub(crate) const REMEMBERS_PEER: bool = cfg!(target_os = "linux");
+
 pub(crate) fn open(domain: Domain, kind: Type) -> io::Result<Socket> {
     #[cfg(target_os = "linux")]
     return Socket::new(domain, kind.nonblocking(), None);
@@ -45,11 +48,53 @@ pub(crate) fn stop_lingering(socket: &Socket) {
     let _ = socket.set_linger(None);
 }
 
+#[cfg(target_os = "linux")]
 pub(crate) fn accept(listener: &Socket) -> io::Result<(Socket, SockAddr)> {
-    #[cfg(target_os = "linux")]
-    return listener.accept4(libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK);
-    #[cfg(not(target_os = "linux"))]
+    listener.accept4(libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK)
+}
+
+#[cfg(target_vendor = "apple")]
+pub(crate) fn accept(listener: &Socket) -> io::Result<(Socket, SockAddr)> {
+    // macOS drops the waiting client if it finds no free descriptor, so look for one first.
+    drop(listener.try_clone()?);
+    // The raw call sets no socket option. macOS refuses those on a connection that has been reset.
+    listener.accept_raw().and_then(|accepted| prepare(&accepted.0).map(|()| accepted))
+}
+
+#[cfg(not(any(target_os = "linux", target_vendor = "apple")))]
+pub(crate) fn accept(listener: &Socket) -> io::Result<(Socket, SockAddr)> {
     listener.accept().and_then(|accepted| accepted.0.set_nonblocking(true).map(|()| accepted))
+}
+
+/// The peer's address. See `REMEMBERS_PEER`.
+pub(crate) fn peer(socket: &Socket) -> io::Result<SockAddr> {
+    let named = socket.peer_addr();
+    #[cfg(target_os = "linux")]
+    let named = named.or_else(|error| former_peer(socket).ok_or(error));
+    named
+}
+
+/// Unlike `getpeername`, `SO_PEERNAME` answers for a connection that has ended. It refuses a buffer
+/// that is longer than the address, so the longer family is tried first.
+#[cfg(target_os = "linux")]
+fn former_peer(socket: &Socket) -> Option<SockAddr> {
+    use std::os::fd::AsRawFd;
+    let ask = |size: usize| {
+        // SAFETY: the storage has room for any address. The call writes `size` bytes of one at most,
+        // and leaves its length in `len`.
+        let answer = unsafe {
+            SockAddr::try_init(|storage, len| {
+                *len = size as libc::socklen_t;
+                let (fd, level) = (socket.as_raw_fd(), libc::SOL_SOCKET);
+                match libc::getsockopt(fd, level, libc::SO_PEERNAME, storage.cast(), len) {
+                    0 => Ok(()),
+                    _ => Err(io::Error::last_os_error()),
+                }
+            })
+        };
+        answer.ok().map(|((), address)| address)
+    };
+    ask(size_of::<libc::sockaddr_in6>()).or_else(|| ask(size_of::<libc::sockaddr_in>()))
 }
 
 /// Starts connecting, and says whether it finished at once.
@@ -101,9 +146,19 @@ pub(crate) fn unread(socket: &Socket) -> usize {
 
 #[inline]
 pub(crate) fn send(socket: &Socket, slices: &[IoSlice<'_>]) -> io::Result<usize> {
-    match slices {
-        [only] => Ok(rustix::net::send(socket, only, SEND_FLAGS)?),
+    let result = match slices {
+        [only] => rustix::net::send(socket, only, SEND_FLAGS).map_err(io::Error::from),
         _ => socket.send_vectored_with_flags(slices, SEND_FLAGS.bits() as _),
+    };
+    match result {
+        // macOS may have taken a part before it ran short, and does not say how much. A retry could
+        // send that part twice, so the error becomes one that ends the channel.
+        Err(error) if cfg!(target_vendor = "apple") && is_shortage(&error) => {
+            Err(io::Error::other(format!(
+                "the kernel ran out of network buffers in the middle of a send: {error}"
+            )))
+        }
+        result => result,
     }
 }
 
@@ -159,6 +214,14 @@ pub(crate) fn is_shortage(error: &io::Error) -> bool {
     is_one_of(error, &[Errno::NOBUFS]) || error.kind() == io::ErrorKind::OutOfMemory
 }
 
+/// Words that name the limit behind `error`, to follow it in a message. They are empty if none is.
+pub(crate) fn advice_on_limit(error: &io::Error) -> &'static str {
+    match cfg!(unix) && is_one_of(error, &[Errno::MFILE]) {
+        true => "; raise `ulimit -n`, or set max_connections below it",
+        false => "",
+    }
+}
+
 /// Whether the peer tore the connection down. macOS says `EPROTOTYPE` while that is under way.
 pub(crate) fn is_reset(error: &io::Error) -> bool {
     use io::ErrorKind::{BrokenPipe, ConnectionAborted, ConnectionReset, NotConnected};
@@ -166,6 +229,6 @@ pub(crate) fn is_reset(error: &io::Error) -> bool {
         || is_one_of(error, &[Errno::PROTOTYPE])
 }
 
-fn is_one_of(error: &io::Error, codes: &[Errno]) -> bool {
+pub(super) fn is_one_of(error: &io::Error, codes: &[Errno]) -> bool {
     Errno::from_io_error(error).is_some_and(|code| codes.contains(&code))
 }

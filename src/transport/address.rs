@@ -47,6 +47,17 @@ impl Address {
         raw.as_socket().map_or(Self::Unnamed, Self::Inet)
     }
 
+    /// Adds the missing interface of a link-local address to an error that it may have caused.
+    pub(super) fn explain(&self, error: io::Error) -> io::Error {
+        let Some(SocketAddr::V6(address)) = self.inet() else { return error };
+        let (ip, port) = (address.ip(), address.port());
+        if !ip.is_unicast_link_local() || address.scope_id() != 0 {
+            return error;
+        }
+        let advice = format!("a link-local address needs its interface, as in [{ip}%eth0]:{port}");
+        io::Error::new(error.kind(), format!("{error}; {advice}"))
+    }
+
     pub(crate) fn to_raw(&self) -> io::Result<SockAddr> {
         match self {
             Self::Inet(address) => Ok((*address).into()),

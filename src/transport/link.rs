@@ -8,6 +8,7 @@ use crate::sys::credentials::Credentials;
 use rustix::fd::{AsFd, BorrowedFd};
 use socket2::Socket;
 use std::io::{self, IoSlice};
+use std::{error, fmt};
 
 /// How the input ended.
 #[cfg_attr(not(feature = "tls"), expect(dead_code, reason = "only TLS ends uncleanly"))]
@@ -17,6 +18,22 @@ pub(crate) enum End {
     Truncated,
     TlsFailed(io::Error),
 }
+
+/// The cause inside the error of a send for which the TLS session has no key left.
+#[derive(Debug)]
+#[cfg_attr(not(feature = "tls"), allow(dead_code, reason = "only TLS makes one"))]
+pub(crate) struct RecordLimit;
+
+impl fmt::Display for RecordLimit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(
+            "rustls's limit on the records sent with one TLS 1.2 key was reached (2^24 for \
+             AES-GCM); reconnect, or use TLS 1.3, which renews its keys",
+        )
+    }
+}
+
+impl error::Error for RecordLimit {}
 
 pub(crate) struct Received {
     /// Bytes taken from the wire, which under TLS differ from those appended.
@@ -36,7 +53,7 @@ enum Stack {
 
 impl Link {
     /// The link of an outbound channel that is still connecting.
-    pub const ABSENT: Self = Self(Stack::Plain(Wire::Absent));
+    pub const ABSENT: Self = Self(Stack::Plain(Wire::Absent(None)));
 
     pub(super) fn new(wire: Wire) -> Self {
         Self(Stack::Plain(wire))
@@ -58,6 +75,16 @@ impl Link {
     /// Takes over the wire of `other`, and keeps its own TLS session.
     pub fn attach(&mut self, mut other: Self) {
         std::mem::swap(self.wire_mut(), other.wire_mut());
+    }
+
+    /// Closes any socket, and has `peer_address` answer with `peer` until the next `attach`.
+    pub fn detach(&mut self, peer: Option<Address>) {
+        *self.wire_mut() = Wire::Absent(peer.map(Box::new));
+    }
+
+    /// Sets the socket options in which `new` differs from `old`.
+    pub fn change_options(&self, old: &SocketOptions, new: &SocketOptions) -> io::Result<()> {
+        self.socket().map_or(Ok(()), |socket| new.apply_changes(old, socket, self.is_tcp()))
     }
 
     #[inline]
@@ -248,7 +275,7 @@ impl Link {
 impl Link {
     /// Encrypts all output after the next `cleartext_bytes`, and decrypts all input.
     pub fn secure(&mut self, session: rustls::Connection, cleartext_bytes: u64) {
-        let wire = std::mem::replace(self.wire_mut(), Wire::Absent);
+        let wire = std::mem::replace(self.wire_mut(), Wire::Absent(None));
         self.0 = Stack::Tls(Box::new(Tls::new(wire, session, cleartext_bytes)));
     }
 

@@ -46,10 +46,10 @@ impl Listener {
         bind.hook.as_ref().map_or(Ok(()), |hook| hook(&socket))?;
         let file = match address {
             Address::Unix(path) => Some(SocketFile::bind(&socket, path, &raw)?),
-            _ => socket.bind(&raw).map(|()| None)?,
+            _ => socket.bind(&raw).map(|()| None).map_err(|error| address.explain(error))?,
         };
         let backlog = bind.backlog.unwrap_or(u32::MAX);
-        listen(&socket, backlog)?;
+        sys::bind::listen(&socket, backlog)?;
         if let Some(limit) = sys::bind::backlog_limit().filter(|&it| it < backlog.min(LOW_BACKLOG))
         {
             log::warn!("net.core.somaxconn limits the backlog of {address} to {limit}");
@@ -60,14 +60,14 @@ impl Listener {
     }
 
     pub fn adopt(socket: Socket, backlog: Option<u32>) -> io::Result<Self> {
-        let is_listening = socket.r#type()? == Type::STREAM;
+        let is_listening = socket.r#type()? == Type::STREAM && socket.peer_addr().is_err();
         #[cfg(any(target_os = "linux", target_os = "freebsd"))]
         let is_listening = is_listening && socket.is_listener()?;
         if !is_listening {
-            let cause = "it is not a listening stream socket";
+            let cause = "it is not a listening stream socket; a connected one goes to `adopt`";
             return Err(io::Error::new(io::ErrorKind::InvalidInput, cause));
         }
-        backlog.map_or(Ok(()), |backlog| listen(&socket, backlog))?;
+        backlog.map_or(Ok(()), |backlog| sys::bind::listen(&socket, backlog))?;
         sys::socket::prepare(&socket)?;
         sys::socket::stop_lingering(&socket);
         let address = Address::from_raw(&socket.local_addr()?);
@@ -89,6 +89,11 @@ impl Listener {
         self.socket.as_fd()
     }
 
+    /// Whether a client may be waiting to be accepted. It needs no free descriptor.
+    pub fn has_waiting_client(&self) -> bool {
+        !sys::poll::read_would_block(&self.socket).unwrap_or(false)
+    }
+
     /// The outer error is the listener's. The inner one concerns only that connection.
     pub fn accept(&self, options: &SocketOptions) -> io::Result<io::Result<(Link, Address)>> {
         let (socket, peer) = match sys::socket::accept(&self.socket) {
@@ -98,12 +103,9 @@ impl Listener {
         let is_tcp = self.address.inet().is_some();
         let applied = match self.passes_options_on {
             true => options.run_hook(&socket),
-            false => options.apply(&socket, is_tcp),
+            false => options.apply_to_connected(&socket, is_tcp),
         };
-        Ok(applied.map(|()| (Link::new(Wire::new(socket, is_tcp)), Address::from_raw(&peer))))
+        let peer = Address::from_raw(&peer);
+        Ok(applied.map(|()| (Link::new(Wire::new(socket, is_tcp, &peer)), peer)))
     }
-}
-
-fn listen(socket: &Socket, backlog: u32) -> io::Result<()> {
-    socket.listen(backlog.try_into().unwrap_or(i32::MAX))
 }

@@ -37,23 +37,55 @@ impl SocketOptions {
         self.run_hook(socket)
     }
 
+    /// Like `apply`, for a connection that its peer may already have reset.
+    pub(super) fn apply_to_connected(&self, socket: &Socket, is_tcp: bool) -> io::Result<()> {
+        unless_gone(socket, self.apply_inheritable(socket, is_tcp))?;
+        self.run_hook(socket)
+    }
+
+    /// Sets on a live connection what differs from `old`. The rest is left alone, since the user may
+    /// have changed it on the socket itself.
+    pub(super) fn apply_changes(
+        &self,
+        old: &Self,
+        socket: &Socket,
+        is_tcp: bool,
+    ) -> io::Result<()> {
+        unless_gone(socket, self.set(Some(old), socket, is_tcp))?;
+        match (&old.hook, &self.hook) {
+            (Some(old), Some(new)) if Arc::ptr_eq(old, new) => Ok(()),
+            _ => self.run_hook(socket),
+        }
+    }
+
     /// The options that a listener can pass on to the sockets it accepts.
     pub(super) fn apply_inheritable(&self, socket: &Socket, is_tcp: bool) -> io::Result<()> {
-        if is_tcp {
+        self.set(None, socket, is_tcp)
+    }
+
+    fn set(&self, old: Option<&Self>, socket: &Socket, is_tcp: bool) -> io::Result<()> {
+        if is_tcp && old.is_none_or(|old| old.nodelay != self.nodelay) {
             socket.set_tcp_nodelay(self.nodelay)?;
         }
-        if let Some(idle) = self.keepalive.filter(|_| is_tcp) {
-            // Linux takes whole seconds, and refuses any outside this range.
-            let idle = idle.clamp(Duration::from_secs(1), Duration::from_secs(32_767));
-            socket.set_tcp_keepalive(&KEEPALIVE_PROBES.with_time(idle))?;
+        match self.keepalive {
+            _ if !is_tcp || self.keepalive == old.and_then(|old| old.keepalive) => {}
+            Some(idle) => {
+                // Linux takes whole seconds, and refuses any outside this range.
+                let idle = idle.clamp(Duration::from_secs(1), Duration::from_secs(32_767));
+                socket.set_tcp_keepalive(&KEEPALIVE_PROBES.with_time(idle))?;
+            }
+            None => socket.set_keepalive(false)?,
         }
         // socket2 casts a size to `int` unchecked.
-        let fitted = |size: usize| size.min(i32::MAX as usize);
-        if let Some(size) = self.send_buffer {
-            socket.set_send_buffer_size(fitted(size))?;
+        let changed = |size_in: fn(&Self) -> Option<usize>| {
+            let size = size_in(self).filter(|&size| Some(size) != old.and_then(size_in));
+            size.map(|size| size.min(i32::MAX as usize))
+        };
+        if let Some(size) = changed(|options| options.send_buffer) {
+            socket.set_send_buffer_size(size)?;
         }
-        if let Some(size) = self.receive_buffer {
-            socket.set_recv_buffer_size(fitted(size))?;
+        if let Some(size) = changed(|options| options.receive_buffer) {
+            socket.set_recv_buffer_size(size)?;
         }
         Ok(())
     }
@@ -63,4 +95,10 @@ impl SocketOptions {
         crate::task::catch(|| hook(socket))
             .unwrap_or_else(|panic| Err(io::Error::other(format!("socket hook panicked: {panic}"))))
     }
+}
+
+/// Forgives a failure to set an option on a connection that has been reset, as macOS and the BSDs
+/// report. The options no longer matter, and the input that came first is still to be read.
+fn unless_gone(socket: &Socket, result: io::Result<()>) -> io::Result<()> {
+    result.or_else(|error| if socket.peer_addr().is_err() { Ok(()) } else { Err(error) })
 }

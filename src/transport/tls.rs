@@ -5,7 +5,7 @@
 
 use super::records::Records;
 use super::wire::Wire;
-use super::{End, Received};
+use super::{End, Received, RecordLimit};
 use std::cell::RefCell;
 use std::io::{self, BufRead, IoSlice, Read, Write};
 
@@ -101,7 +101,7 @@ impl Tls {
             return Ok(0);
         }
         // The session takes 64 KiB at most. The caller's next `send` or `flush` sends it on.
-        let count = self.session.writer().write_vectored(slices)?;
+        let count = self.session.writer().write_vectored(slices).map_err(name_record_limit)?;
         self.unflushed = count as u64;
         Ok(count)
     }
@@ -124,6 +124,15 @@ impl Tls {
         // A peer may close without waiting for our close_notify, which then draws a reset.
         let shutdown = self.wire.shutdown_write();
         shutdown.or_else(|it| if crate::sys::socket::is_reset(&it) { Ok(()) } else { Err(it) })
+    }
+}
+
+/// rustls says only "cannot encrypt message" when a TLS 1.2 key is used up.
+#[cold]
+fn name_record_limit(error: io::Error) -> io::Error {
+    match error.get_ref().and_then(|cause| cause.downcast_ref()) {
+        Some(rustls::Error::EncryptError) => io::Error::new(error.kind(), RecordLimit),
+        _ => error,
     }
 }
 

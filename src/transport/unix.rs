@@ -34,8 +34,11 @@ impl Drop for SocketFile {
     }
 }
 
+/// The probe is a datagram socket, which a live listener turns away for its type. A stream socket
+/// would reach that server as a client, and on macOS and the BSDs a full backlog would refuse it
+/// just as a dead socket does.
 fn is_dead(path: &Path, address: &SockAddr) -> bool {
-    let probe = || sys::socket::open(Domain::UNIX, Type::STREAM)?.connect(address);
+    let probe = || sys::socket::open(Domain::UNIX, Type::DGRAM)?.connect(address);
     socket_identity(path).is_some()
         && probe().is_err_and(|error| error.kind() == io::ErrorKind::ConnectionRefused)
 }

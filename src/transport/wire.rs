@@ -2,35 +2,46 @@
 
 use super::{Address, MemoryWire, SocketOptions};
 use crate::sys::{self, credentials::Credentials};
-use socket2::{Socket, Type};
+use socket2::{SockAddr, Socket, Type};
 use std::io::{self, IoSlice};
 use std::net::Shutdown;
 use std::time::Duration;
 
 pub(super) enum Wire {
-    /// An outbound channel that is still connecting.
-    Absent,
-    Tcp(Socket),
-    Unix(Socket),
+    /// An outbound channel that is still connecting, or has failed to.
+    Absent(KeptPeer),
+    Tcp(Socket, KeptPeer),
+    Unix(Socket, KeptPeer),
     Memory(MemoryWire),
 }
 
+/// The peer's address, where the system could not be asked for it at the channel's end.
+type KeptPeer = Option<Box<Address>>;
+
 impl Wire {
-    pub fn new(socket: Socket, is_tcp: bool) -> Self {
-        if is_tcp { Self::Tcp(socket) } else { Self::Unix(socket) }
+    pub fn new(socket: Socket, is_tcp: bool, peer: &Address) -> Self {
+        let peer = (!sys::socket::REMEMBERS_PEER).then(|| Box::new(peer.clone()));
+        if is_tcp { Self::Tcp(socket, peer) } else { Self::Unix(socket, peer) }
     }
 
     pub fn adopt(socket: Socket, options: &SocketOptions) -> io::Result<Self> {
+        let refuse = |cause| Err(io::Error::new(io::ErrorKind::InvalidInput, cause));
         if socket.r#type()? != Type::STREAM {
-            return Err(io::Error::new(io::ErrorKind::InvalidInput, "not a stream socket"));
+            return refuse("not a stream socket; a UDP socket goes to `add_udp`");
         }
+        let peer = match sys::socket::peer(&socket) {
+            Ok(peer) => Address::from_raw(&peer),
+            // It was connected, and the input from before its reset is still to be served.
+            Err(_) if sys::socket::unread(&socket) > 0 => Address::Unnamed,
+            Err(_) => return refuse("the socket is not connected; a listener goes to `listen`"),
+        };
         let is_tcp = socket.local_addr()?.as_socket().is_some();
         sys::socket::prepare(&socket)?;
         if is_tcp {
             sys::socket::stop_lingering(&socket);
         }
-        options.apply(&socket, is_tcp)?;
-        Ok(Self::new(socket, is_tcp))
+        options.apply_to_connected(&socket, is_tcp)?;
+        Ok(Self::new(socket, is_tcp, &peer))
     }
 
     /// Starts connecting, and returns whether that finished at once.
@@ -39,32 +50,41 @@ impl Wire {
         let socket = sys::socket::open(raw.domain(), Type::STREAM)?;
         let is_tcp = address.inet().is_some();
         options.apply(&socket, is_tcp)?;
-        let is_connected = sys::socket::connect(&socket, &raw)?;
-        Ok((Self::new(socket, is_tcp), is_connected))
+        let is_done = sys::socket::connect(&socket, &raw).map_err(|it| address.explain(it))?;
+        let wire = Self::new(socket, is_tcp, address);
+        if is_done {
+            wire.refuse_if_own_peer(&raw)?;
+        }
+        Ok((wire, is_done))
     }
 
     /// Whether a connect has finished. An event is only a hint that it has.
     pub fn is_connected(&self) -> io::Result<bool> {
-        let socket = self.connected_socket()?;
-        match sys::socket::connected_peer(socket)? {
-            // TCP lets a socket reach itself when it is given the very port that it is calling.
-            Some(peer) if self.is_tcp() && peer.as_socket() == socket.local_addr()?.as_socket() => {
-                Err(io::ErrorKind::ConnectionRefused.into())
-            }
-            peer => Ok(peer.is_some()),
+        let peer = sys::socket::connected_peer(self.connected_socket()?)?;
+        peer.map_or(Ok(false), |peer| self.refuse_if_own_peer(&peer).map(|()| true))
+    }
+
+    /// TCP lets a socket reach itself when it is given the very port that it is calling. Such a
+    /// socket is reset, because after a close TIME_WAIT would keep the server from that port.
+    fn refuse_if_own_peer(&self, peer: &SockAddr) -> io::Result<()> {
+        let Self::Tcp(socket, _) = self else { return Ok(()) };
+        if peer.as_socket() != socket.local_addr()?.as_socket() {
+            return Ok(());
         }
+        self.reset_on_close();
+        Err(io::ErrorKind::ConnectionRefused.into())
     }
 
     #[inline]
     pub fn is_tcp(&self) -> bool {
-        matches!(self, Self::Tcp(_))
+        matches!(self, Self::Tcp(..))
     }
 
     #[inline]
     pub fn socket(&self) -> Option<&Socket> {
         match self {
-            Self::Tcp(socket) | Self::Unix(socket) => Some(socket),
-            Self::Absent | Self::Memory(_) => None,
+            Self::Tcp(socket, _) | Self::Unix(socket, _) => Some(socket),
+            Self::Absent(_) | Self::Memory(_) => None,
         }
     }
 
@@ -102,7 +122,7 @@ impl Wire {
         match self {
             Self::Memory(memory) => memory.shutdown_write(),
             // macOS and the BSDs refuse once the peer has closed, although it closed cleanly.
-            Self::Unix(socket) => match socket.shutdown(Shutdown::Write) {
+            Self::Unix(socket, _) => match socket.shutdown(Shutdown::Write) {
                 Err(error) if error.kind() == io::ErrorKind::NotConnected => Ok(()),
                 result => result,
             },
@@ -123,8 +143,8 @@ impl Wire {
         match self {
             Self::Memory(memory) => memory.state().is_reset_by_loop = true,
             // It fails only on a connection that is already gone.
-            Self::Tcp(socket) => drop(socket.set_linger(Some(Duration::ZERO))),
-            Self::Unix(_) | Self::Absent => {}
+            Self::Tcp(socket, _) => drop(socket.set_linger(Some(Duration::ZERO))),
+            Self::Unix(..) | Self::Absent(_) => {}
         }
     }
 
@@ -143,7 +163,10 @@ impl Wire {
     pub fn peer_address(&self) -> io::Result<Address> {
         match self {
             Self::Memory(_) => Ok(Address::Unnamed),
-            _ => Ok(Address::from_raw(&self.connected_socket()?.peer_addr()?)),
+            Self::Absent(Some(peer)) | Self::Tcp(_, Some(peer)) | Self::Unix(_, Some(peer)) => {
+                Ok(Address::clone(peer))
+            }
+            _ => Ok(Address::from_raw(&sys::socket::peer(self.connected_socket()?)?)),
         }
     }
 
@@ -156,7 +179,7 @@ impl Wire {
 
     pub fn peer_credentials(&self) -> io::Result<Credentials> {
         match self {
-            Self::Unix(socket) => sys::credentials::of_peer(socket),
+            Self::Unix(socket, _) => sys::credentials::of_peer(socket),
             _ => Err(io::Error::new(io::ErrorKind::Unsupported, "not a Unix socket")),
         }
     }

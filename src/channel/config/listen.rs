@@ -4,21 +4,34 @@ use super::Settings;
 use super::changes::Changes;
 use super::permit::{Profile, Semaphore};
 use crate::channel::Acceptor;
-use crate::transport::{Address, BindOptions, Listener, from_any_address};
+use crate::sys;
+use crate::transport::{Address, BindOptions, Endpoint, Listener, from_any_address};
 use socket2::Socket;
-use std::net::{TcpListener, ToSocketAddrs};
+use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
 use std::sync::Arc;
-use std::{fmt, io};
+use std::{fmt, io, vec};
+
+/// How often the system may choose again, when a name's addresses need one port that is free on all.
+const PORT_CHOICES: usize = 16;
 
 /// Where to listen, and with what options.
 ///
 /// Make one with `into()` from `"host:port"`, a `SocketAddr`, an [`Address`], the `Path` of a Unix
 /// socket, or a listener that is already bound, such as one inherited from a supervisor.
 ///
-/// A host name is looked up on the calling thread, and its first address that binds is used.
-/// `[::]` takes IPv4 too. A Unix socket replaces the file of a dead socket, and no other file; it
-/// removes its own when it closes. On macOS and the BSDs, a socket whose backlog is full cannot be
-/// told from a dead one.
+/// | Text | Listens on |
+/// |---|---|
+/// | `"127.0.0.1:80"`, `"[::1]:80"`, `"[fe80::1%eth0]:80"` | That address |
+/// | `"localhost:80"` | Every address of the name that this host has, all on one port |
+/// | `":80"`, `"*:80"`, `"[::]:80"` | Every interface, for IPv4 and IPv6. The first two also work on a host without IPv6 |
+///
+/// A name is looked up on the calling thread. `listen` fails if any of its addresses is in use. It
+/// returns the first, which stands for all of them in `close_listener`.
+///
+/// A Unix socket replaces the file of a dead socket, and no other file; it removes its own when it
+/// closes.
+///
+/// It implements [`ToSocketAddrs`], so `UdpSocket::bind` can take the same spellings.
 ///
 /// ```
 /// use loopwright::Listen;
@@ -102,8 +115,13 @@ impl Listen {
         Self { tls: Some(config), ..self }
     }
 
-    /// Binds one socket, or `copies` that share the port where the kernel balances them.
-    pub(crate) fn bind(mut self, defaults: &Settings, copies: usize) -> io::Result<Vec<Acceptor>> {
+    /// Binds a socket for each address, and returns that set. Where the kernel balances sockets that
+    /// share a port, it returns `copies` such sets.
+    pub(crate) fn bind(
+        mut self,
+        defaults: &Settings,
+        copies: usize,
+    ) -> io::Result<Vec<Vec<Acceptor>>> {
         let mut profile = Profile::new(self.changes.apply_to(defaults));
         profile.limit = self.max_connections.map(|count| Arc::new(Semaphore::new(count)));
         #[cfg(feature = "tls")]
@@ -111,50 +129,116 @@ impl Listen {
         let profile = Arc::new(profile);
 
         let is_tcp = matches!(self.place, Place::Name(_) | Place::Address(Address::Inet(_)));
-        let is_shared = copies > 1 && is_tcp && crate::sys::bind::REUSE_PORT_BALANCES;
+        let is_shared = copies > 1 && is_tcp && sys::bind::REUSE_PORT_BALANCES;
+        let each = &profile.settings.socket;
         let bind_with = |address: &Address, options: &BindOptions| {
-            Listener::bind(address, options, &profile.settings.socket)
-                .map_err(|error| cannot_listen(address, error))
+            Listener::bind(address, options, each).map_err(|error| cannot_bind(address, error))
         };
         let first = match self.place {
-            Place::Bound(socket) => Listener::adopt(socket, self.bind.backlog)
-                .map_err(|error| cannot_listen(&"the given socket", error))?,
-            Place::Address(address) => bind_with(&address, &self.bind)?,
-            Place::Name(name) => first_to_bind(&name, |address| bind_with(address, &self.bind))?,
+            Place::Bound(socket) => vec![
+                Listener::adopt(socket, self.bind.backlog)
+                    .map_err(|error| cannot_listen(&"the given socket", error))?,
+            ],
+            Place::Address(address) => vec![bind_with(&address, &self.bind)?],
+            Place::Name(name) => {
+                let addresses = local_addresses(&name)
+                    .map_err(|error| cannot_listen(&name.escape_debug(), error))?;
+                bind_all(&addresses, |address| Listener::bind(address, &self.bind, each))?
+            }
         };
-        let mut listeners = Vec::new();
+        let name = first[0].address().clone();
+        let mut sets = Vec::new();
         if is_shared {
             // The port is shared only now, so that the first bind fails if another server has the port.
-            let address = first.address().clone();
-            first.share_port()?;
+            first.iter().try_for_each(Listener::share_port)?;
             self.bind.reuse_port = true;
             for _ in 1..copies {
-                listeners.push(bind_with(&address, &self.bind)?);
+                let set = first.iter().map(|it| bind_with(it.address(), &self.bind));
+                sets.push(set.collect::<io::Result<_>>()?);
             }
         }
-        listeners.push(first);
-        Ok(listeners.into_iter().map(|it| Acceptor::new(it, Arc::clone(&profile))).collect())
+        sets.push(first);
+        let acceptor = |listener| Acceptor::new(listener, name.clone(), Arc::clone(&profile));
+        Ok(sets.into_iter().map(|set| set.into_iter().map(acceptor).collect()).collect())
     }
 }
 
-fn first_to_bind(
-    name: &str,
+fn local_addresses(text: &str) -> io::Result<Vec<SocketAddr>> {
+    Endpoint::parse(text)?.local_addresses()
+}
+
+/// Binds each of `addresses` that this host has, and at least one. All get the port of the first.
+fn bind_all(
+    addresses: &[SocketAddr],
     bind: impl Fn(&Address) -> io::Result<Listener>,
-) -> io::Result<Listener> {
-    let shown = name.escape_debug();
-    let mut last_error = cannot_listen(&shown, io::ErrorKind::AddrNotAvailable.into());
-    for address in name.to_socket_addrs().map_err(|error| cannot_listen(&shown, error))? {
+) -> io::Result<Vec<Listener>> {
+    let (mut bound, mut rejected) = (Vec::<Listener>::new(), Vec::new());
+    let mut failure =
+        io::Error::new(io::ErrorKind::NotFound, "cannot listen: no address was found");
+    let mut rest = addresses.iter();
+    while let Some(&wanted) = rest.next() {
+        let port = bound.first().and_then(|it| it.address().inet()).unwrap_or(wanted).port();
+        let mut address = wanted;
+        address.set_port(port);
         match bind(&address.into()) {
-            // A port in use ends the search, since binding another address would hide that server.
-            Err(error) if error.kind() != io::ErrorKind::AddrInUse => last_error = error,
-            result => return result,
+            // A wildcard covers the addresses that follow it.
+            Ok(listener) if bound.is_empty() && address.ip().is_unspecified() => {
+                return Ok(vec![listener]);
+            }
+            Ok(listener) => bound.push(listener),
+            Err(error) if sys::bind::is_not_local(&error) => {
+                failure = cannot_bind(&address.into(), error);
+            }
+            // The port that the system chose is taken on this address. The sockets that have it stay
+            // open for now, so that the system chooses another.
+            Err(error)
+                if error.kind() == io::ErrorKind::AddrInUse
+                    && port != wanted.port()
+                    && rejected.len() < PORT_CHOICES =>
+            {
+                rejected.push(std::mem::take(&mut bound));
+                rest = addresses.iter();
+            }
+            Err(error) => return Err(cannot_bind(&address.into(), error)),
         }
     }
-    Err(last_error)
+    if bound.is_empty() { Err(failure) } else { Ok(bound) }
+}
+
+/// Adds what the user can do about the error, where the system's words do not say.
+fn cannot_bind(address: &Address, error: io::Error) -> io::Error {
+    use io::ErrorKind::{AddrNotAvailable, NotFound, PermissionDenied};
+    let advice = match (error.kind(), address) {
+        (AddrNotAvailable, Address::Inet(address)) => {
+            format!("no interface here has that address, and :{} takes them all", address.port())
+        }
+        (PermissionDenied, Address::Inet(address)) if (1..1024).contains(&address.port()) => {
+            "a port below 1024 needs a privilege, which on Linux is CAP_NET_BIND_SERVICE".into()
+        }
+        (NotFound, Address::Unix(_)) => "its directory must exist".into(),
+        _ => return cannot_listen(address, error),
+    };
+    cannot_listen(address, io::Error::new(error.kind(), format!("{error}; {advice}")))
 }
 
 fn cannot_listen(place: &impl fmt::Display, error: io::Error) -> io::Error {
     io::Error::new(error.kind(), format!("cannot listen on {place}: {error}"))
+}
+
+/// The addresses that it would bind, best first. A name is looked up on the calling thread.
+impl ToSocketAddrs for Listen {
+    type Iter = vec::IntoIter<SocketAddr>;
+
+    fn to_socket_addrs(&self) -> io::Result<Self::Iter> {
+        let addresses = match &self.place {
+            Place::Name(name) => local_addresses(name)?,
+            Place::Address(address) => address.to_socket_addrs()?.collect(),
+            Place::Bound(socket) => {
+                Address::from_raw(&socket.local_addr()?).to_socket_addrs()?.collect()
+            }
+        };
+        Ok(addresses.into_iter())
+    }
 }
 
 impl fmt::Debug for Listen {

@@ -1,6 +1,7 @@
 //! Why a channel ended.
 
 use crate::task::drop_contained;
+use crate::transport::RecordLimit;
 use std::{fmt, io};
 
 /// Why a channel ended, or why its handler no longer serves it. The first failure is the one kept.
@@ -118,12 +119,26 @@ impl CloseReason {
     }
 
     pub(in crate::channel) fn from_io(error: io::Error) -> Self {
-        if crate::sys::socket::is_reset(&error) { Self::Reset } else { Self::Io(error) }
+        match error.get_ref() {
+            Some(cause) if cause.is::<RecordLimit>() => Self::Tls(error),
+            _ if crate::sys::socket::is_reset(&error) => Self::Reset,
+            _ => Self::Io(error),
+        }
     }
 
-    /// Keeps the first reason, except that the first failure replaces a clean one.
+    /// Whether this reason says more than one that was found `earlier`.
+    fn overrides(&self, earlier: &Self) -> bool {
+        match (earlier, self) {
+            // The peer sent its alert before it reset, although a write met the reset first.
+            (Self::Reset, Self::Tls(error)) => error.kind() == io::ErrorKind::InvalidData,
+            _ => earlier.is_clean() && !self.is_clean(),
+        }
+    }
+
+    /// Keeps the first reason, except that the first failure replaces a clean one, and a TLS alert
+    /// replaces the reset that followed it.
     pub(in crate::channel) fn latch_in(self, latched: &mut Option<Self>) {
-        if latched.as_ref().is_none_or(|first| first.is_clean() && !self.is_clean()) {
+        if latched.as_ref().is_none_or(|first| self.overrides(first)) {
             *latched = Some(self);
         } else {
             // It may hold a handler's error, whose destructor may panic.

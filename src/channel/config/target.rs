@@ -2,9 +2,9 @@
 
 use super::Settings;
 use super::changes::Changes;
-use crate::transport::{Address, from_any_address};
-use std::fmt;
-use std::net::SocketAddr;
+use crate::transport::{Address, Endpoint, from_any_address};
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::{fmt, io, vec};
 #[cfg(feature = "tls")]
 use {rustls::pki_types::ServerName, std::sync::Arc};
 
@@ -13,6 +13,8 @@ use {rustls::pki_types::ServerName, std::sync::Arc};
 /// Make one with `into()` from `"host:port"`, a [`SocketAddr`] or a `Vec` of them, an [`Address`],
 /// or the `Path` of a Unix socket. Names are looked up off the loop's thread. Several addresses
 /// are raced as RFC 8305 describes: families alternate, and each attempt has a 250 ms head start.
+///
+/// An IPv6 address goes in brackets, with any interface: `"[::1]:80"`, `"[fe80::1%eth0]:80"`.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Target {
@@ -59,7 +61,11 @@ from_any_address!(Target);
 
 impl From<&str> for Target {
     fn from(text: &str) -> Self {
-        text.parse::<SocketAddr>().map_or_else(|_| Self::new(Place::Name(text.into())), Self::from)
+        match Endpoint::parse(text) {
+            Ok(Endpoint::Literal(address)) => address.into(),
+            // The lookup reports any mistake in the text.
+            _ => Self::new(Place::Name(text.into())),
+        }
     }
 }
 
@@ -72,6 +78,25 @@ impl From<Vec<SocketAddr>> for Target {
 impl From<Address> for Target {
     fn from(address: Address) -> Self {
         Self::new(Place::Addresses(vec![address]))
+    }
+}
+
+/// Its addresses, best first. A name is looked up on the calling thread, so this is not for a
+/// callback. A mistake in the text has the kind `InvalidInput`.
+impl ToSocketAddrs for Target {
+    type Iter = vec::IntoIter<SocketAddr>;
+
+    fn to_socket_addrs(&self) -> io::Result<Self::Iter> {
+        let mut found = Vec::new();
+        match &self.place {
+            Place::Name(name) => found = Endpoint::parse(name)?.remote_addresses()?,
+            Place::Addresses(addresses) => {
+                for address in addresses {
+                    found.extend(address.to_socket_addrs()?);
+                }
+            }
+        }
+        Ok(found.into_iter())
     }
 }
 
