@@ -4,7 +4,7 @@
 mod common;
 
 use loopwright::codec::{FrameHandler, Framed, Lines};
-use loopwright::{Builder, CloseReason, Context, Idle, LoopContext, Settings, TimerId};
+use loopwright::{Builder, CloseReason, Context, Idle, LoopContext, Settings, Target, TimerId};
 use std::io::{self, Write};
 use std::{fmt::Display, net::ToSocketAddrs, process::ExitCode, time::Duration};
 
@@ -73,7 +73,7 @@ fn main() -> ExitCode {
     common::main(|arguments| {
         let [address] = common::positional(arguments, ["127.0.0.1:7001"])?;
         // A name may resolve later, but no retry can mend a malformed address.
-        if let Err(error) = address.to_socket_addrs()
+        if let Err(error) = Target::from(&address).to_socket_addrs()
             && error.kind() == io::ErrorKind::InvalidInput
         {
             return Err(format!("{address}: {error}").into());

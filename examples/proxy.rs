@@ -2,7 +2,7 @@
 
 mod common;
 
-use loopwright::{CloseReason, Context, EventLoop, Handler};
+use loopwright::{CloseReason, Context, EventLoop, Handler, Target};
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::{io, process::ExitCode};
 
@@ -39,7 +39,8 @@ fn main() -> ExitCode {
         let [address, upstream] =
             common::positional(arguments, ["127.0.0.1:7003", "127.0.0.1:7000"])?;
         // Looked up once, so that a mistake shows now and not at the first client.
-        let found = upstream.to_socket_addrs().map_err(|error| format!("{upstream}: {error}"))?;
+        let found = Target::from(&upstream).to_socket_addrs();
+        let found = found.map_err(|error| format!("{upstream}: {error}"))?;
         let mut event_loop = EventLoop::with_state(found.collect())?;
         println!("listening on {}", event_loop.listen(address, |_peer| Side::Client)?);
         Ok(event_loop.run()?)

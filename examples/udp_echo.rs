@@ -2,7 +2,7 @@
 
 mod common;
 
-use loopwright::{DatagramContext, DatagramHandler, EventLoop};
+use loopwright::{DatagramContext, DatagramHandler, EventLoop, Listen};
 use std::net::{SocketAddr, UdpSocket};
 use std::{io, process::ExitCode};
 
@@ -24,7 +24,7 @@ fn main() -> ExitCode {
     common::main(|arguments| {
         let [address] = common::positional(arguments, ["127.0.0.1:7002"])?;
         let mut event_loop = EventLoop::new()?;
-        let socket = UdpSocket::bind(&address)
+        let socket = UdpSocket::bind(Listen::from(&address))
             .map_err(|error| format!("cannot listen on {address}: {error}"))?;
         println!("listening on {}", socket.local_addr()?);
         event_loop.context().add_udp(socket, Echo)?;

@@ -177,7 +177,7 @@ impl Channels {
             let peer = peer.map(|peer| format!(" (peer {peer})")).unwrap_or_default();
             // Printing a handler's error runs the user's code, which may panic.
             let reason = catch(|| reason.to_string()).unwrap_or_else(|_| reason.label().into());
-            log::log!(level, "channel {}.{}{peer}: {reason}", token.index, token.generation);
+            log::log!(level, "channel {}{peer}: {reason}", self.shown(token));
         }
         self.end_relay(token, reason);
     }

@@ -6,14 +6,15 @@ use super::table::{Common, Entry, Kind, Slot};
 use super::udp::Datagrams;
 use super::{Channels, CloseReason, Notice};
 use crate::selector::{Event, Interest, Token};
+use crate::sys::descriptor::Watched;
 use crate::timer::Nanos;
-use rustix::fd::{AsFd, BorrowedFd, OwnedFd};
+use rustix::fd::{AsFd, BorrowedFd};
 use std::net::UdpSocket;
 use std::{io, mem};
 
 pub(crate) enum Medium {
     Datagrams(Datagrams),
-    Raw(OwnedFd),
+    Raw(Watched),
 }
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]

@@ -5,7 +5,7 @@ mod spawn;
 use crate::channel::{Listen, Settings};
 use crate::event_loop::Builder;
 use crate::handler::{GroupHandle, Handler, LoopContext, Placement};
-use crate::reactor::{InTurn, Placer};
+use crate::reactor::{Admission, InTurn, Placer};
 use crate::transport::Address;
 use futures_channel::oneshot;
 use std::ops::Deref;
@@ -92,12 +92,13 @@ impl<S> EventLoopGroup<S> {
         }
         let copies = if matches!(placement, Placement::ReusePort) { live.len() } else { 1 };
         let acceptors = on.into().bind(&self.settings, copies)?;
-        let address = acceptors[0].address().clone();
+        let address = acceptors[0][0].address().clone();
         let placement = Some(placement).filter(|_| acceptors.len() == 1);
         let admit = Arc::new(admit);
-        let added = acceptors.into_iter().zip(live).try_for_each(|(acceptor, handle)| {
-            let placer = Placer::new(placement.clone(), Arc::clone(&admit));
-            handle.submit_as(true, |cx| cx.add_placed(acceptor, placer))?.wait()?.map(drop)
+        let added = acceptors.into_iter().zip(live).try_for_each(|(set, handle)| {
+            let (placement, admit) = (placement.clone(), Arc::clone(&admit));
+            let placed = move || Admission::Placed(Placer::new(placement.clone(), admit.clone()));
+            handle.submit_as(true, |cx| cx.add_listeners(set, placed))?.wait()?.map(drop)
         });
         added.inspect_err(|_| drop(self.close_listener(&address)))?;
         Ok(address)

@@ -135,13 +135,16 @@ channel_methods! {
         self.change(|stream| stream.abort(CloseReason::Aborted));
     }
 
-    /// Changes this channel's limits and timeouts. Its socket options stay as they are: set those
-    /// through [`socket`](Self::socket).
+    /// Changes this channel's limits, timeouts and socket options. A new socket hook runs at once. If
+    /// it fails, or the system refuses an option, the channel is reset with that error.
     pub fn configure(&mut self, change: impl FnOnce(Settings) -> Settings) {
         self.change(|stream| stream.configure(change(stream.settings().clone())));
     }
 
-    /// The peer's address. It asks the system, which fails once the connection is gone.
+    /// The peer's address. It is still known after a reset, and in `on_closing` and `on_close`.
+    ///
+    /// Until an outbound channel has connected, and if it never does, this is the address that it
+    /// tried last. It fails only if none has been tried, as when the name did not resolve.
     pub fn peer_address(&self) -> io::Result<Address> {
         self.link()?.peer_address()
     }

@@ -20,7 +20,7 @@ pub(crate) use asks::Asks;
 pub(crate) use group::{GroupOptions, Member};
 pub(crate) use handover::Successor;
 pub(crate) use in_turn::{InTurn, would_deadlock};
-pub(crate) use listeners::{Admission, Listening, LocalFactory};
+pub(crate) use listeners::{Admission, Listening};
 pub(crate) use placer::Placer;
 pub(crate) use replies::{Replies, ReplyKey, ReturnPath, Then};
 pub(crate) use slice::Slice;

@@ -6,7 +6,7 @@ use crate::channel::table::Kind;
 use crate::channel::{Channels, CloseReason, Permit, Target};
 use crate::selector::{Interest, Token};
 use crate::timer::Nanos;
-use crate::transport::{Address, Link};
+use crate::transport::{Address, Link, SocketOptions};
 use rustix::fd::BorrowedFd;
 use std::collections::VecDeque;
 use std::io;
@@ -25,7 +25,8 @@ pub(super) struct Dial {
 
 pub(in crate::channel) struct Attempt {
     link: Link,
-    address: Box<Address>,
+    /// Where it connects, and the options that its socket was given.
+    origin: Box<(Address, SocketOptions)>,
     owner: Token,
 }
 
@@ -148,10 +149,12 @@ impl Channels {
 
     fn attempt(&mut self, owner: Token, address: Address, now: Nanos) {
         let Some(active) = self.stream(owner) else { return };
-        let started = match Link::connect(&address, &active.settings().socket) {
+        active.stream.link.detach(Some(address.clone()));
+        let options = active.settings().socket.clone();
+        let started = match Link::connect(&address, &options) {
             Ok((link, true)) => return self.connected(owner, link),
             Ok((link, false)) => {
-                let attempt = Attempt { link, address: Box::new(address.clone()), owner };
+                let attempt = Attempt { link, origin: Box::new((address.clone(), options)), owner };
                 self.insert_registered(Kind::Attempt(attempt), Interest::WRITE)
             }
             Err(error) => Err(error),
@@ -174,13 +177,19 @@ impl Channels {
             Ok(false) => return,
             outcome => outcome,
         };
-        let Kind::Attempt(Attempt { link, address, owner }) = self.extract(token) else {
+        let Kind::Attempt(Attempt { link, origin, owner }) = self.extract(token) else {
             return;
         };
+        let (address, options) = *origin;
+        // The channel may have been configured since the attempt began.
+        let outcome = outcome.and_then(|_| {
+            self.stream(owner)
+                .map_or(Ok(()), |it| link.change_options(&options, &it.settings().socket))
+        });
         let Some(dial) = self.dial(owner) else { return };
         dial.attempts.retain(|&attempt| attempt != token);
         match outcome {
-            Ok(_) => self.connected(owner, link),
+            Ok(()) => self.connected(owner, link),
             // It did connect, and the peer sent something before it reset, which is delivered.
             Err(error) if link.peek().is_ok_and(|count| count > 0) => {
                 self.connected(owner, link);

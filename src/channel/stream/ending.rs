@@ -195,7 +195,7 @@ impl Active<'_> {
 
     fn begin_close(&mut self, is_for_idleness: bool) {
         self.common.metrics.pending_closes.add(1);
-        if is_for_idleness && self.stream.link.unacknowledged().is_none_or(|bytes| bytes == 0) {
+        if is_for_idleness && self.stream.link.unacknowledged() == Some(0) {
             self.stream.state.hasten();
         }
         if self.state().watches_idle() {
@@ -279,6 +279,10 @@ impl Active<'_> {
         }
         if state.is_broken() {
             if !self.has_last_input() {
+                // An alert that says why the peer reset may be waiting, though nobody wants input.
+                if self.stream.link.has_tls() && !state.has_input_ended() {
+                    self.read_and_discard();
+                }
                 self.end();
             }
         } else if state.is_cut() {
@@ -301,12 +305,12 @@ impl Active<'_> {
         self.state().is_output_complete() && self.stream.queued_bytes() == 0
     }
 
-    /// Whether the FIN is sent and the peer has everything before it, as far as the system says.
+    /// Whether the FIN is sent and the system says that the peer has everything before it.
     pub(super) fn has_delivered_all(&self) -> bool {
         // The FIN itself counts as one byte, and its acknowledgement may be delayed.
         self.state().has_sent_fin()
             && !self.state().owes()
-            && self.stream.link.unacknowledged().is_none_or(|bytes| bytes <= 1)
+            && self.stream.link.unacknowledged().is_some_and(|bytes| bytes <= 1)
     }
 }
 

@@ -224,7 +224,8 @@ impl Channels {
             active.abort(CloseReason::Io(error));
             // Close the socket now. Otherwise `extract` would deregister a descriptor that was never
             // registered.
-            active.stream.link.attach(Link::ABSENT);
+            let peer = active.stream.link.peer_address().ok();
+            active.stream.link.detach(peer);
         }
     }
 }
@@ -245,8 +246,13 @@ impl Active<'_> {
         self.common.lists.mark_dirty(self.token, self.entry);
     }
 
-    /// Changes the limits. Socket options are not applied again.
+    /// Changes the limits, and the socket options that differ.
     pub fn configure(&mut self, settings: Settings) {
+        if let Err(error) =
+            self.stream.link.change_options(&self.settings().socket, &settings.socket)
+        {
+            self.abort(CloseReason::Io(error));
+        }
         // A relay has back-pressure of its own.
         if let Some(pause) = settings.pause_when_unwritable.filter(|_| !self.state().is_relayed()) {
             self.stream.state.set_auto_pause(pause);

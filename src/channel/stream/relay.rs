@@ -265,7 +265,7 @@ impl Active<'_> {
 
     fn follow_partner(&mut self, ending: Ending) {
         let state = self.state();
-        let is_delivered = self.has_delivered_all() && sys::socket::KNOWS_BACKLOG;
+        let is_delivered = self.has_delivered_all();
         match ending {
             Ending::Whole => self.close(),
             // Its output is a whole stream that may still be on its way.

@@ -152,7 +152,7 @@ impl Active<'_> {
                 }
                 self.fail(CloseReason::Reset);
             }
-            _ => self.abort(CloseReason::Io(error)),
+            _ => self.abort(CloseReason::from_io(error)),
         }
     }
 }
