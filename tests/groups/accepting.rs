@@ -91,7 +91,7 @@ fn clients_that_reset_at_once_cost_only_themselves() {
 }
 
 #[test]
-fn a_client_that_resets_in_the_backlog_may_have_no_address_and_costs_only_itself() {
+fn a_client_that_resets_in_the_backlog_keeps_its_address_and_costs_only_itself() {
     let (group, failures) = (EventLoopGroup::new(1).unwrap(), Events::new());
     let seen = failures.clone();
     let address = serve(&group, Placement::default(), move || {
@@ -106,8 +106,7 @@ fn a_client_that_resets_in_the_backlog_may_have_no_address_and_costs_only_itself
     drop(held);
     ping(&mut last);
     wait_until("the others have closed", || total(&group, |it| it.open_channels) == 1);
-    // Other systems may fail the accept instead.
-    assert!(!failures.take().is_empty() || !cfg!(target_os = "linux"));
+    assert_eq!(failures.take(), [""; 0]);
     assert_eq!(total(&group, |it| it.panics), 0);
 }
 
