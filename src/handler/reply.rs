@@ -45,6 +45,9 @@ impl<T: Send> Reply<T> {
 
 impl<T: Send> Drop for Reply<T> {
     fn drop(&mut self) {
+        if self.path.is_forgotten() {
+            return;
+        }
         let (deliver, key, mut value) = (self.deliver, self.key, self.value.take());
         self.path.mailbox.post(Task::new(move |target| deliver(target, key, &mut value)));
     }

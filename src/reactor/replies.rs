@@ -23,6 +23,9 @@ pub(crate) type Then<S> =
 pub(crate) struct ReturnPath {
     pub mailbox: Arc<Mailbox>,
     is_closed: AtomicBool,
+    /// The callbacks of its replies are gone, so their answers are not sent. One that was kept until
+    /// the serial numbers had wrapped could otherwise be taken for a later reply's.
+    is_forgotten: AtomicBool,
 }
 
 /// Names an entry. The serial number keeps a late answer from a later reply in the same entry.
@@ -56,7 +59,8 @@ pub(crate) struct Replies<S: 'static> {
 
 impl ReturnPath {
     fn new(mailbox: &Arc<Mailbox>, is_closed: bool) -> Arc<Self> {
-        Arc::new(Self { mailbox: Arc::clone(mailbox), is_closed: is_closed.into() })
+        let (is_closed, is_forgotten) = (is_closed.into(), false.into());
+        Arc::new(Self { mailbox: Arc::clone(mailbox), is_closed, is_forgotten })
     }
 
     pub fn is_closed(&self) -> bool {
@@ -65,6 +69,16 @@ impl ReturnPath {
 
     fn close(&self) {
         self.is_closed.store(true, Relaxed);
+    }
+
+    #[inline]
+    pub fn is_forgotten(&self) -> bool {
+        self.is_forgotten.load(Relaxed)
+    }
+
+    fn forget(&self) {
+        self.close();
+        self.is_forgotten.store(true, Relaxed);
     }
 }
 
@@ -155,7 +169,7 @@ impl<S> Io<S> {
         }
         if let Some((timer, path)) = continuation.deadline.as_deref() {
             self.cancel_timer(*timer);
-            path.close();
+            path.forget();
         }
         Some(continuation)
     }
@@ -183,7 +197,9 @@ impl<S> Reactor<S> {
     pub(super) fn forget_replies(&mut self, token: Token) {
         self.io.replies.close_paths(token);
         let asker = self.io.replies.askers.get_mut(token.index as usize).and_then(Option::take);
-        for key in asker.into_iter().flat_map(|asker| asker.keys) {
+        let Some(asker) = asker else { return };
+        asker.path.forget();
+        for key in asker.keys {
             if let Some(continuation) = self.io.take_continuation(key) {
                 self.discard(continuation);
             }

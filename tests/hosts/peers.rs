@@ -108,3 +108,25 @@ fn ids_of_different_loops_print_differently_and_as_in_the_log() {
         assert!(printed.iter().all(|id| log.count(&format!("channel {id} (peer {address})")) == 1));
     });
 }
+
+/// Otherwise it could meet a later reply with its number, after 2^32 others.
+#[test]
+fn a_reply_that_outlives_its_callback_never_reaches_the_loop() {
+    let (rig, (sender, replies)) = (Rig::new(), std::sync::mpsc::channel());
+    let _client = rig.serve(Over::Tcp, move |events| {
+        let sender = sender.clone();
+        Probe::new(events).on("open", move |cx| {
+            sender.send(cx.reply(|_: &mut Probe, _, _: Result<(), _>| Ok(()))).unwrap();
+            let give_up = |_: &mut Probe, cx: &mut Context<'_>, _| {
+                cx.abort();
+                Ok(())
+            };
+            sender.send(cx.reply_within(millis(1), give_up)).unwrap();
+        })
+    });
+    rig.events.expect(&["open", "close aborted"]);
+    rig.wait_until_idle();
+    let before = rig.server.handle.metrics().wakeups_requested;
+    assert_eq!(replies.try_iter().map(|reply| reply.send(())).count(), 2);
+    assert_eq!(rig.server.handle.metrics().wakeups_requested, before);
+}
