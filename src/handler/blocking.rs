@@ -3,7 +3,9 @@
 use super::{Context, Io};
 use crate::selector::Token;
 use crate::task::{Lane, Refused};
-use crate::transport::Address;
+use crate::transport::{Address, Endpoint};
+use std::io;
+use std::net::SocketAddr;
 
 impl<S> Io<S> {
     /// Runs blocking work on the group's [pool](crate::Builder::blocking_threads). Give the work a
@@ -15,10 +17,20 @@ impl<S> Io<S> {
         self.group().blocking().spawn(self.lane(None), work)
     }
 
-    pub(super) fn look_up(&self, token: Token, name: String) {
-        let handle = self.handle().clone();
-        self.group().resolver().resolve(self.lane(Some(token)), name, move |found| {
-            let found = found.map(|found| found.into_iter().map(Address::Inet).collect());
+    pub(super) fn look_up(&mut self, token: Token, name: String) {
+        let (handle, text) = (self.handle().clone(), name.clone());
+        let named =
+            move |error: io::Error| io::Error::new(error.kind(), format!("{text}: {error}"));
+        let (host, port) = match Endpoint::parse(&name) {
+            Ok(Endpoint::Name(host, port)) => (host, port),
+            // Anything else needs no name server.
+            parsed => {
+                let found = parsed.and_then(|it| it.remote_addresses()).map_err(named);
+                return self.channels.resolved(token, found.map(to_addresses));
+            }
+        };
+        self.group().resolver().resolve(self.lane(Some(token)), host, port, move |found| {
+            let found = found.map(to_addresses).map_err(named);
             handle.post(move |reactor| reactor.io.channels.resolved(token, found));
         });
     }
@@ -47,4 +59,8 @@ impl<S, K> Context<'_, S, K> {
     pub fn spawn_blocking<F: FnOnce() + Send + 'static>(&self, work: F) -> Result<(), Refused<F>> {
         self.group().blocking().spawn(self.lane(Some(self.token)), work)
     }
+}
+
+fn to_addresses(found: Vec<SocketAddr>) -> Vec<Address> {
+    found.into_iter().map(Address::Inet).collect()
 }

@@ -43,18 +43,14 @@ impl Resolver {
         Self { shared: Arc::default(), pool: Pool::new(thread_name, MAX_THREADS, None) }
     }
 
-    /// Calls `then` with the addresses of a `host:port`, on any thread. A channel asks only once.
+    /// Calls `then` with the addresses of `host`, on any thread. A channel asks only once.
     pub fn resolve(
         &self,
         asker: Lane,
-        name: String,
+        host: &str,
+        port: u16,
         then: impl FnOnce(io::Result<Vec<SocketAddr>>) + Send + 'static,
     ) {
-        let parts = name.rsplit_once(':').and_then(|(host, port)| Some((host, port.parse().ok()?)));
-        let Some((host, port)) = parts else {
-            let advice = format!("{name}: expected a host and a port, as in example.com:80");
-            return then(Err(io::Error::new(io::ErrorKind::InvalidInput, advice)));
-        };
         let host = Arc::<str>::from(host);
         let with_port = move |mut address: SocketAddr| {
             address.set_port(port);
@@ -63,7 +59,7 @@ impl Resolver {
         let waiter: Waiter = Box::new(move |found| {
             then(match found {
                 Ok(addresses) => Ok(addresses.iter().copied().map(with_port).collect()),
-                Err(error) => Err(io::Error::new(error.kind(), format!("{name}: {error}"))),
+                Err(error) => Err(io::Error::new(error.kind(), error.to_string())),
             });
         });
         let mut lookups = self.shared.lookups();
@@ -108,7 +104,7 @@ impl Shared {
     }
 
     fn look_up(&self, host: &str) {
-        let found = format!("{host}:0").to_socket_addrs().map(Vec::from_iter);
+        let found = (host, 0).to_socket_addrs().map(Vec::from_iter);
         let lookup = self.lookups().by_host.remove(host);
         for (asker, waiter) in lookup.into_iter().flat_map(|lookup| lookup.waiters) {
             self.lookups().host_of.remove(&asker);
