@@ -328,7 +328,8 @@ fn bulk_data_never_overtakes_what_is_queued_or_was_read_ahead() {
 #[cfg(target_os = "linux")]
 #[ignore = "needs strace"]
 fn only_bulk_data_is_spliced_and_a_splice_that_fails_resets_both_sides() {
-    in_child_process_under(&["strace", "-f", "-e", "trace=splice", "-e", "fault=splice"], || {
+    let fault = "fault=splice:error=EIO";
+    in_child_process_under(&["strace", "-f", "-e", "trace=splice", "-e", fault], || {
         let rig = Rig::new();
         let (mut client, mut upstream) = rig.relay(Over::Tcp);
         for _ in 0..3 {
