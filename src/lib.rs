@@ -72,13 +72,14 @@ pub use self::channel::{CloseReason, Idle, Listen, Settings, Target};
 pub use self::event_loop::{Builder, EventLoop};
 pub use self::group::EventLoopGroup;
 pub use self::handler::{
-    Channel, ChannelHandle, ChannelId, Context, DatagramContext, DatagramHandler, Dropped,
-    GroupHandle, Handler, Io, Load, LoopContext, LoopHandle, Pending, Placement, Readiness,
-    ReadyContext, ReadyHandler, Reply, Stall, TimerId, kind,
+    Channel, ChannelHandle, ChannelId, Context, DatagramContext, DatagramHandle, DatagramHandler,
+    Dropped, GroupHandle, Handler, Io, Load, LoopContext, LoopHandle, Pending, Placement,
+    Readiness, ReadyContext, ReadyHandler, Reply, Stall, TimerId, kind,
 };
 pub use self::metrics::{Histogram, Metrics};
 pub use self::selector::SelectorKind;
 pub use self::sys::credentials::Credentials;
+pub use self::sys::datagram::{Arrival, Ecn, Transmit};
 pub use self::sys::descriptor::Descriptor;
 pub use self::task::{Refusal, Refused};
 pub use self::transport::Address;
@@ -90,3 +91,7 @@ struct OperationsManual;
 #[cfg(all(doctest, feature = "tls"))]
 #[doc = include_str!("../docs/guide.md")]
 struct Guide;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/udp.md")]
+struct UdpManual;

@@ -8,6 +8,7 @@
 //! | `config` | What users set: `Settings`, `Listen` and `Target`; and `CloseReason` |
 //! | `table` | The slots, work lists, registrations, deadlines and memory ledger |
 //! | `stream`, `listener`, `source` | The kinds of channel. A source is a UDP socket or a raw descriptor |
+//! | `udp` | What is particular to a UDP socket: its batches, queue, inbox and replies |
 //! | `kinds` | The operations that every kind has |
 
 mod config;
@@ -26,3 +27,4 @@ pub(crate) use listener::{Accepted, Acceptor};
 pub(crate) use source::{ActiveSource, Medium};
 pub(crate) use stream::{Active, Inbox, OwedReply, Parcel, Reading, Step, View};
 pub(crate) use table::{Channels, Lane};
+pub(crate) use udp::{DatagramBatch, DatagramInbox, Datagrams};

@@ -159,7 +159,7 @@ impl Builder {
             expects_tasks: false,
             selecting: Selecting::new(kind, waker, self.poll_before_sleep),
             draining: None,
-            datagram_buffer: Vec::new(),
+            datagram_batch: Default::default(),
             shares: Shares::default(),
             debts: Debts::default(),
             is_hosted: false,

@@ -18,7 +18,7 @@ use self::debts::Debts;
 use self::select::Selecting;
 use self::shares::Shares;
 use self::shutdown::Draining;
-use crate::channel::{CloseReason, Listen, Target};
+use crate::channel::{CloseReason, DatagramBatch, Listen, Target};
 use crate::handler::{ChannelId, GroupHandle, Handler, LoopContext, LoopHandle};
 use crate::reactor::{InTurn, Reactor};
 use crate::task::Batch;
@@ -53,7 +53,7 @@ pub struct EventLoop<S: 'static = ()> {
     selecting: Selecting,
     draining: Option<Draining>,
     /// Empty until a datagram arrives.
-    datagram_buffer: Vec<u8>,
+    datagram_batch: DatagramBatch,
     shares: Shares,
     debts: Debts,
     /// A host runs it turn by turn, and expects a turn to be one select.

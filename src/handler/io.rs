@@ -145,22 +145,31 @@ impl<S> Io<S> {
         id: ChannelId,
         call: impl FnOnce(&mut H, &mut Context<'_, S>) -> io::Result<()> + 'static,
     ) {
+        self.call_later::<H>(id, move |occupant, cx| {
+            let Occupant::Stream(handler) = occupant else { return None };
+            Some(call(handler.find_as()?, &mut Context::new(cx, id.token)))
+        });
+    }
+
+    /// Runs `call` with a channel's handler in the next turn. It gives `None` if that is not an `H`.
+    pub(super) fn call_later<H>(
+        &mut self,
+        id: ChannelId,
+        call: impl FnOnce(&mut Occupant<S>, LoopContext<'_, S>) -> Option<io::Result<()>> + 'static,
+    ) {
+        let wanted = std::any::type_name::<H>();
         self.deferred.push_back(Box::new(move |reactor| {
             if !reactor.io.is_open(id) {
                 return;
             }
             reactor.call(id.token, |occupant, cx| {
-                let actual = occupant.name();
-                if let Occupant::Stream(handler) = occupant
-                    && let Some(handler) = handler.find_as::<H>()
-                {
-                    return call(handler, &mut Context::new(cx, id.token));
-                }
-                let wanted = std::any::type_name::<H>();
-                log::warn!(
-                    "channel {id}: a call is dropped, as the handler is a {actual}, not a {wanted}"
-                );
-                Ok(())
+                call(occupant, cx).unwrap_or_else(|| {
+                    let actual = occupant.name();
+                    log::warn!(
+                        "channel {id}: a call is dropped, as the handler is a {actual}, not a {wanted}"
+                    );
+                    Ok(())
+                })
             });
         }));
     }

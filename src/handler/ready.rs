@@ -109,7 +109,7 @@ macro_rules! source_methods {
                 self.change_source(|source| source.close());
             }
 
-            fn change_source(&mut self, change: impl FnOnce(&mut $crate::channel::ActiveSource<'_>)) {
+            pub(super) fn change_source(&mut self, change: impl FnOnce(&mut $crate::channel::ActiveSource<'_>)) {
                 let (channels, token) = self.table_mut();
                 if let Some(mut source) = channels.source(token) {
                     change(&mut source);

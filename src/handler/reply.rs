@@ -1,7 +1,8 @@
 //! Answers that arrive later, from another thread or loop.
 
-use super::Context;
-use crate::reactor::{Reactor, ReplyKey, ReturnPath, Then};
+use super::{Context, LoopContext};
+use crate::reactor::{Occupant, Reactor, ReplyKey, ReturnPath, Then};
+use crate::selector::Token;
 use crate::task::Task;
 use std::any::Any;
 use std::sync::Arc;
@@ -125,9 +126,34 @@ impl<S> Context<'_, S> {
         timeout: Option<Duration>,
         then: impl FnOnce(&mut H, &mut Context<'_, S>, Result<T, Dropped>) -> io::Result<()> + 'static,
     ) -> Reply<T> {
-        let then: Then<S> = Box::new(|handler, cx, value| {
+        self.reply_to_any(is_ordered, timeout, |occupant, cx, token, value| {
+            let Occupant::Stream(handler) = occupant else {
+                unreachable!("a stream has a stream's handler")
+            };
+            let cx = &mut Context::new(cx, token);
+            // An answer continues output that was begun earlier, so a failure leaves that incomplete.
+            then(handler.expect(), cx, value).inspect_err(|_| cx.channels.cut_output(token))
+        })
+    }
+}
+
+impl<S, K> Context<'_, S, K> {
+    /// Makes a reply for a stream or a UDP socket.
+    pub(super) fn reply_to_any<T: Send + 'static>(
+        &mut self,
+        is_ordered: bool,
+        timeout: Option<Duration>,
+        then: impl FnOnce(
+            &mut Occupant<S>,
+            LoopContext<'_, S>,
+            Token,
+            Result<T, Dropped>,
+        ) -> io::Result<()>
+        + 'static,
+    ) -> Reply<T> {
+        let then: Then<S> = Box::new(|occupant, cx, token, value| {
             let value = value.downcast_mut::<Option<T>>().and_then(Option::take);
-            then(handler.expect(), cx, value.ok_or(Dropped))
+            then(occupant, cx, token, value.ok_or(Dropped))
         });
         let token = self.token;
         let (path, key) = self.owe(token, is_ordered, timeout, then);

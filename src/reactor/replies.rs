@@ -1,8 +1,8 @@
 //! The halves of replies that stay on the loop, and what happens when an answer arrives.
 
-use super::Reactor;
+use super::{Occupant, Reactor};
 use crate::channel::OwedReply;
-use crate::handler::{Context, Handler, Io, TimerId};
+use crate::handler::{Io, LoopContext, TimerId};
 use crate::selector::Token;
 use crate::task::Mailbox;
 use slab::Slab;
@@ -17,7 +17,7 @@ const RETAINED_REPLIES: usize = 4096;
 
 /// Its last argument is an `Option<T>` to take the value from.
 pub(crate) type Then<S> =
-    Box<dyn FnOnce(&mut dyn Handler<S>, &mut Context<'_, S>, &mut dyn Any) -> io::Result<()>>;
+    Box<dyn FnOnce(&mut Occupant<S>, LoopContext<'_, S>, Token, &mut dyn Any) -> io::Result<()>>;
 
 /// The way back to a handler. Its replies share one, except those with a deadline of their own.
 pub(crate) struct ReturnPath {
@@ -109,7 +109,7 @@ impl<S> Replies<S> {
 }
 
 impl<S> Io<S> {
-    /// Makes stream `token` owe a reply, and returns what the other half needs to deliver it.
+    /// Makes channel `token` owe a reply, and returns what the other half needs to deliver it.
     pub(crate) fn owe(
         &mut self,
         token: Token,
@@ -118,6 +118,8 @@ impl<S> Io<S> {
         then: Then<S>,
     ) -> (Arc<ReturnPath>, ReplyKey) {
         let owed = self.channels.stream(token).and_then(|mut stream| stream.owe(is_ordered));
+        let owed =
+            owed.or_else(|| self.channels.source(token)?.owe().map(|()| OwedReply::default()));
         // The handler is in its last callbacks, and would never hear an answer.
         let Some(owed) = owed else { return (self.new_path(token, true), ReplyKey::NONE) };
         let serial = self.replies.last_serial.wrapping_add(1);
@@ -136,7 +138,10 @@ impl<S> Io<S> {
     }
 
     fn new_path(&self, token: Token, is_closed: bool) -> Arc<ReturnPath> {
-        let is_lost = self.channels.view(token).is_none_or(|view| view.is_lost());
+        let is_lost = self
+            .channels
+            .view(token)
+            .map_or_else(|| !self.channels.is_open(token), |it| it.is_lost());
         ReturnPath::new(&self.handle().member.mailbox, is_closed || is_lost)
     }
 
@@ -187,7 +192,7 @@ impl<S> Reactor<S> {
         if let Some(mut stream) = self.io.channels.stream(token) {
             stream.begin_answer(owed);
         }
-        self.work_for(token, |it| it.call_producer(token, |handler, cx| then(handler, cx, value)));
+        self.work_for(token, |it| _ = it.call(token, |occupant, cx| then(occupant, cx, token, value)));
         if let Some(mut stream) = self.io.channels.stream(token) {
             stream.end_answer();
         }

@@ -2,7 +2,7 @@
 
 use super::Active;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct OwedReply {
     /// The key of the gap that is kept for an ordered one.
     gap: Option<u32>,
