@@ -188,7 +188,7 @@ impl Channels {
         if let Some(mut stream) = self.stream(token) {
             stream.leave_loop();
         } else if let Some(mut source) = self.source(token) {
-            source.discard_queue();
+            source.discard();
         }
         // Its settings and TLS session may be the last holders of the user's hooks.
         drop_contained(self.extract(token));

@@ -13,8 +13,8 @@ use std::net::UdpSocket;
 use std::{io, mem};
 
 pub(crate) enum Medium {
-    Datagrams(Datagrams),
     Raw(Watched),
+    Datagrams(Box<Datagrams>),
 }
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -22,7 +22,7 @@ enum Phase {
     /// The handler has not had `on_open`.
     New,
     Open,
-    /// It takes and gives nothing new, and sends what is queued.
+    /// It takes and gives nothing new, waits for the replies that it owes, and sends what is queued.
     Closing,
     /// Only `on_close` is left.
     Dead,
@@ -52,13 +52,13 @@ pub(crate) struct ActiveSource<'a> {
     pub(super) entry: &'a mut Entry,
     pub(super) common: &'a mut Common,
     pub(super) token: Token,
-    /// How long a closing UDP socket may stay blocked.
+    /// How long a closing UDP socket may wait without sending anything.
     close_timeout: Nanos,
 }
 
 impl Medium {
     pub fn udp(socket: UdpSocket) -> io::Result<Self> {
-        Datagrams::new(socket).map(Self::Datagrams)
+        Ok(Self::Datagrams(Box::new(Datagrams::new(socket)?)))
     }
 
     pub(super) fn fd(&self) -> BorrowedFd<'_> {
@@ -74,16 +74,27 @@ impl Source {
         self.phase == Phase::Dead
     }
 
+    pub fn is_closing(&self) -> bool {
+        self.phase >= Phase::Closing || self.closes_once_open
+    }
+
+    #[inline]
     pub fn takes_output(&self) -> bool {
-        self.phase < Phase::Closing && !self.closes_once_open
+        !self.is_closing() || (!self.is_dead() && self.is_udp_and(Datagrams::is_answering))
     }
 
     pub fn charged(&self) -> usize {
-        if let Medium::Datagrams(datagrams) = &self.medium { datagrams.charged } else { 0 }
+        if let Medium::Datagrams(datagrams) = &self.medium { datagrams.charged() } else { 0 }
     }
 
-    fn wants_input(&self) -> bool {
-        self.phase == Phase::Open && !self.is_paused
+    #[inline]
+    pub fn wants_input(&self) -> bool {
+        self.phase == Phase::Open && !self.is_paused && !self.is_udp_and(Datagrams::owes_too_many)
+    }
+
+    #[inline]
+    fn is_udp_and(&self, test: impl FnOnce(&Datagrams) -> bool) -> bool {
+        matches!(&self.medium, Medium::Datagrams(datagrams) if test(datagrams))
     }
 }
 
@@ -106,6 +117,7 @@ impl Channels {
         Ok(token)
     }
 
+    #[inline]
     pub fn source(&mut self, token: Token) -> Option<ActiveSource<'_>> {
         let Slot { kind: Kind::Source(source), entry } = self.slots.get_mut(token)? else {
             return None;
@@ -115,8 +127,12 @@ impl Channels {
     }
 
     pub fn medium(&self, token: Token) -> Option<&Medium> {
+        Some(&self.source_state(token)?.medium)
+    }
+
+    pub(super) fn source_state(&self, token: Token) -> Option<&Source> {
         let Kind::Source(source) = &self.slots.get(token)?.kind else { return None };
-        Some(&source.medium)
+        Some(source)
     }
 }
 
@@ -153,7 +169,8 @@ impl ActiveSource<'_> {
     }
 
     pub fn should_read(&self) -> bool {
-        self.source.is_readable && self.source.wants_input()
+        let source = &*self.source;
+        (source.is_readable || source.is_udp_and(Datagrams::has_held)) && source.wants_input()
     }
 
     pub fn close(&mut self) {
@@ -168,20 +185,23 @@ impl ActiveSource<'_> {
             Phase::Open => self.source.phase = Phase::Closing,
             Phase::Closing | Phase::Dead => {}
         }
+        self.close_inbox();
         self.mark_dirty();
     }
 
     pub(super) fn abort(&mut self, reason: CloseReason) {
         reason.latch_in(&mut self.source.reason);
         self.source.phase = Phase::Dead;
+        self.close_inbox();
         self.mark_dirty();
     }
 
-    /// Gives up a closing socket that has stayed blocked, unless one more try sends something.
+    /// Gives up a closing socket that has stayed blocked or is still owed replies, unless one more try sends something.
     pub(super) fn expire(&mut self) {
         self.source.is_blocked = false;
         self.mark_dirty();
-        if !self.flush() && self.source.is_blocked {
+        let owes_replies = self.source.is_udp_and(Datagrams::owes_replies);
+        if !self.flush() && (self.source.is_blocked || owes_replies) {
             self.abort(CloseReason::CloseTimeout);
         }
     }
@@ -205,15 +225,18 @@ impl ActiveSource<'_> {
             return Some(Notice::SendFailed(error));
         }
         let (has_queue, source) = (self.has_queue(), &mut *self.source);
+        // Datagrams that the loop has already read are served before `on_shutdown`, which may close.
+        // A service that begins with held datagrams reads no others, so a flood cannot put it off.
+        let is_serving = source.is_udp_and(Datagrams::has_held) && source.wants_input();
         match source.phase {
-            Phase::Closing if has_queue => None,
+            Phase::Closing if has_queue || source.is_udp_and(Datagrams::owes_replies) => None,
             Phase::Closing | Phase::Dead => {
                 source.phase = Phase::Dead;
                 let reason = source.reason.take().unwrap_or(CloseReason::Closed);
-                self.discard_queue();
+                self.discard();
                 Some(Notice::Closed(reason))
             }
-            _ if self.common.is_shutting_down && !source.has_heard_of_shutdown => {
+            _ if self.common.is_shutting_down && !source.has_heard_of_shutdown && !is_serving => {
                 source.has_heard_of_shutdown = true;
                 Some(Notice::Shutdown)
             }
@@ -228,6 +251,7 @@ impl ActiveSource<'_> {
         if self.has_queue() && !self.source.is_blocked {
             self.mark_dirty();
         } else if self.source.phase == Phase::Closing {
+            // A deadline that is already set stays, so only a send puts the timeout off.
             let end = self.common.clock.now().saturating_add(self.close_timeout);
             self.common.deadlines.set(self.token, self.entry, end);
         }

@@ -1,11 +1,12 @@
 //! N loops, each on a thread of its own.
 
 mod spawn;
+mod udp;
 
 use crate::channel::{Listen, Settings};
 use crate::event_loop::Builder;
-use crate::handler::{GroupHandle, Handler, LoopContext, Placement};
 use crate::reactor::{Admission, InTurn, Placer};
+use crate::handler::{GroupHandle, Handler, LoopContext, LoopHandle, Placement};
 use crate::transport::Address;
 use futures_channel::oneshot;
 use std::ops::Deref;
@@ -86,10 +87,7 @@ impl<S> EventLoopGroup<S> {
         admit: impl Fn(&mut LoopContext<'_, S>, &Address) -> Option<H> + Send + Sync + 'static,
     ) -> io::Result<Address> {
         InTurn::forbid_waiting()?;
-        let live = Vec::from_iter(self.loops().iter().filter(|handle| handle.is_alive()));
-        if live.is_empty() {
-            return Err(io::Error::other("cannot listen: the group has ended"));
-        }
+        let live = self.live_loops()?;
         let copies = if matches!(placement, Placement::ReusePort) { live.len() } else { 1 };
         let acceptors = on.into().bind(&self.settings, copies)?;
         let address = acceptors[0][0].address().clone();
@@ -102,6 +100,14 @@ impl<S> EventLoopGroup<S> {
         });
         added.inspect_err(|_| drop(self.close_listener(&address)))?;
         Ok(address)
+    }
+
+    fn live_loops(&self) -> io::Result<Vec<&LoopHandle<S>>> {
+        let live = Vec::from_iter(self.loops().iter().filter(|handle| handle.is_alive()));
+        if live.is_empty() {
+            return Err(io::Error::other("cannot listen: the group has ended"));
+        }
+        Ok(live)
     }
 
     /// Closes the listener on `address`, and says whether there was one. The connections that it

@@ -1,0 +1,156 @@
+//! Datagrams that wait to be sent, kept in runs that one system call can take.
+
+use crate::buffer::Input;
+use crate::sys::datagram::{CHOOSES_SOURCE, Route, Transmit};
+use std::collections::VecDeque;
+use std::io;
+use std::net::{IpAddr, SocketAddr};
+
+/// The most that the length fields of IPv4 and of UDP over IPv6 allow.
+pub(super) const MAX_IPV4_BYTES: usize = 65_507;
+const MAX_IPV6_BYTES: usize = 65_527;
+/// Linux's limit on the datagrams of one segmented send.
+pub(super) const MAX_SEGMENTS: usize = 64;
+/// What a datagram costs the queue beyond its bytes, so that empty ones are bounded too.
+const OVERHEAD_BYTES: usize = 64;
+/// A queue is writable while it has room for this, the most that one system call can send.
+pub(super) const LARGEST_COST: usize = MAX_IPV6_BYTES + MAX_SEGMENTS * OVERHEAD_BYTES;
+
+/// Consecutive datagrams with one route and one size. The last may be shorter.
+#[derive(Clone, Copy)]
+pub(super) struct Run {
+    pub route: Route,
+    pub size: usize,
+    pub count: usize,
+    /// The bytes of all of them.
+    pub len: usize,
+}
+
+#[derive(Default)]
+pub(super) struct Queue {
+    runs: VecDeque<Run>,
+    bytes: Input,
+    /// What it counts against its limit.
+    cost: usize,
+}
+
+impl Run {
+    /// The datagrams that `transmit` makes of `len` bytes on a socket that is `bound` to an address,
+    /// or why they cannot be sent. `peer` gives a connected socket's peer, where that is known.
+    #[inline]
+    pub fn new(
+        len: usize,
+        transmit: Transmit,
+        bound: Option<IpAddr>,
+        peer: impl Fn() -> Option<SocketAddr>,
+    ) -> io::Result<Self> {
+        let Transmit { mut route, segment_size } = transmit;
+        let (size, count) = match segment_size {
+            Some(0) => return Err(invalid("a segment size must be at least 1".into())),
+            Some(size) if size < len => (size, len.div_ceil(size)),
+            _ => (len, 1),
+        };
+        let is_ipv4 = |ip: IpAddr| ip.to_canonical().is_ipv4();
+        let peer = || transmit.route.to.or_else(&peer).map(|it| it.ip());
+        if size > MAX_IPV4_BYTES {
+            let most = if peer().is_some_and(is_ipv4) { MAX_IPV4_BYTES } else { MAX_IPV6_BYTES };
+            if size > most {
+                return Err(invalid(format!("a datagram of {size} bytes is over UDP's {most}")));
+            }
+        }
+        route.source.take_if(|source| Some(source.ip) == bound);
+        if let Some(ip) = route.source.filter(|it| it.is_required).map(|it| it.ip) {
+            if !CHOOSES_SOURCE {
+                let cause = format!("cannot send from {ip}: bind a socket to that address");
+                return Err(io::Error::new(io::ErrorKind::Unsupported, cause));
+            }
+            if let Some(peer) = peer().filter(|&peer| is_ipv4(peer) != is_ipv4(ip)) {
+                return Err(invalid(format!("cannot send from {ip} to {peer}, of another family")));
+            }
+        }
+        Ok(Self { route, size, count, len })
+    }
+
+    pub fn cost(&self) -> usize {
+        self.len + self.count * OVERHEAD_BYTES
+    }
+
+    /// The bytes of its first `count` datagrams.
+    pub fn len_of(&self, count: usize) -> usize {
+        self.len.min(self.size * count)
+    }
+}
+
+#[cold]
+fn invalid(cause: String) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidInput, cause)
+}
+
+impl Queue {
+    pub fn is_empty(&self) -> bool {
+        self.runs.is_empty()
+    }
+
+    pub fn len(&self) -> usize {
+        self.bytes.len()
+    }
+
+    pub fn cost(&self) -> usize {
+        self.cost
+    }
+
+    /// The heap that it holds.
+    pub fn footprint(&self) -> usize {
+        self.bytes.footprint() + self.runs.capacity() * size_of::<Run>()
+    }
+
+    #[inline]
+    pub fn push(&mut self, bytes: &[u8], run: Run) {
+        let is_continued = |last: &&mut Run| {
+            last.size == run.size && last.len == last.size * last.count && last.route == run.route
+        };
+        match self.runs.back_mut().filter(is_continued) {
+            Some(last) => (last.count, last.len) = (last.count + run.count, last.len + run.len),
+            None => self.runs.push_back(run),
+        }
+        self.bytes.back().extend_from_slice(bytes);
+        self.cost += run.cost();
+    }
+
+    pub fn append(&mut self, mut other: Self) {
+        if self.is_empty() {
+            *self = other;
+            return;
+        }
+        self.runs.append(&mut other.runs);
+        self.bytes.back().extend_from_slice(other.bytes.unread());
+        self.cost += other.cost;
+    }
+
+    /// The first run, and the bytes from its start on.
+    #[inline]
+    pub fn front(&mut self) -> Option<(&mut Run, &[u8])> {
+        Some((self.runs.front_mut()?, self.bytes.unread()))
+    }
+
+    /// Removes `count` datagrams of the first run.
+    #[inline]
+    pub fn pop(&mut self, count: usize) {
+        let Some(run) = self.runs.front_mut() else { return };
+        let len = run.len_of(count);
+        self.bytes.consume(len);
+        self.cost -= len + count * OVERHEAD_BYTES;
+        (run.count, run.len) = (run.count - count, run.len - len);
+        self.runs.pop_front_if(|run| run.count == 0);
+    }
+
+    /// Empties it, and keeps its memory if that is at most `retained_bytes`.
+    pub fn clear(&mut self, retained_bytes: usize) {
+        self.runs.clear();
+        self.bytes.clear();
+        self.cost = 0;
+        if self.footprint() > retained_bytes {
+            *self = Self::default();
+        }
+    }
+}
