@@ -8,12 +8,12 @@
 mod common;
 mod request;
 mod site;
+#[path = "../common/tls.rs"]
+mod tls;
 
 use lexopt::prelude::*;
-use loopwright::rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
-use loopwright::rustls::{ServerConfig, crypto::ring};
 use loopwright::{Builder, Listen};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::{process::ExitCode, sync::Arc};
 
 const USAGE: &str = "usage: http [ADDR] [--file PATH [--immutable]] [--cert PEM --key PEM]";
@@ -38,7 +38,7 @@ fn main() -> ExitCode {
         let listen = Listen::from(address.as_deref().unwrap_or("127.0.0.1:8080"));
         let listen = match (cert, key) {
             (None, None) => listen,
-            (Some(cert), Some(key)) => listen.tls(tls_config(&cert, &key)?),
+            (Some(cert), Some(key)) => listen.tls(Arc::new(tls::server_config(&cert, &key)?)),
             _ => return Err("--cert and --key go together".into()),
         };
         let mut event_loop =
@@ -47,21 +47,4 @@ fn main() -> ExitCode {
         println!("listening on {}", event_loop.listen(listen, move |_peer| connection())?);
         Ok(event_loop.run()?)
     })
-}
-
-#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds quickly everywhere")]
-fn tls_config(cert: &Path, key: &Path) -> common::Result<Arc<ServerConfig>> {
-    let chain: Vec<_> = CertificateDer::pem_file_iter(cert)
-        .and_then(Iterator::collect)
-        .map_err(|error| format!("--cert {cert:?}: {error}"))?;
-    if chain.is_empty() {
-        return Err(format!("--cert {cert:?} holds no PEM certificate").into());
-    }
-    let key =
-        PrivateKeyDer::from_pem_file(key).map_err(|error| format!("--key {key:?}: {error}"))?;
-    let config = ServerConfig::builder_with_provider(Arc::new(ring::default_provider()))
-        .with_safe_default_protocol_versions()?
-        .with_no_client_auth()
-        .with_single_cert(chain, key);
-    Ok(Arc::new(config.map_err(|error| format!("cannot use --cert with --key: {error}"))?))
 }
