@@ -44,6 +44,10 @@ pub enum Service {
     Relay,
     /// Answers a datagram with `work.depth` copies, each with its index as the first byte.
     Datagrams,
+    /// Answers every `work.depth` datagrams with the receipt of a [`crate::load::bursts::Tally`].
+    DatagramSink,
+    /// Echoes QUIC's bidirectional streams, under [`Job::tls_server`].
+    QuicEcho,
     /// HTTP/1.1: `/` says hello, and `/file` is [`Job::file`].
     Http,
     /// Redis's SET and GET.
@@ -126,6 +130,7 @@ pub mod names {
     /// Heavy tasks take turns with one permit.
     pub const TOKIO_PERMIT: &str = "tokio Semaphore";
     pub const DELAY_QUEUE: &str = "tokio DelayQueue";
+    pub const QUINN: &str = "quinn";
     pub const CALLOOP: &str = "calloop";
     pub const LIBUV: &str = "libuv";
     pub const NGINX: &str = "nginx";

@@ -63,12 +63,20 @@ impl Job {
         self.scratch.join(format!("{}.sock", std::process::id()))
     }
 
-    /// Makes the certificate and key that the two configurations below read.
+    /// Makes the certificate and key that the two configurations below read, and their PEM files.
     pub fn write_certificate(&self, algorithm: &'static rcgen::SignatureAlgorithm) -> Result<()> {
         let key = rcgen::KeyPair::generate_for(algorithm)?;
         let certificate = rcgen::CertificateParams::new([TLS_HOST.into()])?.self_signed(&key)?;
+        std::fs::write(self.scratch.join("cert.pem"), certificate.pem())?;
+        std::fs::write(self.scratch.join("key.pem"), key.serialize_pem())?;
         std::fs::write(self.scratch.join("cert"), certificate.der())?;
         Ok(std::fs::write(self.scratch.join("key"), key.serialize_der())?)
+    }
+
+    /// The flags that give an example the certificate and key.
+    pub fn pem_flags(&self) -> Vec<String> {
+        let flag = |name| format!("--{name}={}.pem", self.scratch.join(name).display());
+        vec![flag("cert"), flag("key")]
     }
 
     pub fn tls_server(&self) -> Result<Arc<rustls::ServerConfig>> {

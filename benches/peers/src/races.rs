@@ -3,7 +3,7 @@
 use crate::contestant::Service::{self, *};
 use crate::contestant::names::*;
 use crate::job::Work;
-use crate::load::{Load, crowds, datagrams, latency, streams, tools};
+use crate::load::{Load, bursts, crowds, datagrams, latency, quic, streams, tools};
 
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
@@ -66,6 +66,8 @@ const CHURN: Meter = under(streams::churn, "CPU per connection");
 const MEMORY: Meter =
     Meter { unit: Unit::Bytes, ..under(streams::memory, "memory per connection") };
 const DATAGRAM: Meter = under(datagrams::per_datagram, "CPU per datagram sent");
+const RECEIVED: Meter = under(bursts::per_datagram, "CPU per datagram received");
+const QUIC: Meter = under(quic::per_mebibyte, "CPU per MiB");
 const ROUND_TRIP: Meter = under(latency::round_trip, "median round trip");
 const PING: Meter = under(latency::ping_beside_floods, "p99 round trip");
 const PING_DOWNLOADS: Meter = under(crowds::downloads, "p99 round trip");
@@ -108,6 +110,9 @@ pub fn headline() -> Vec<Race> {
         race("broadcast-10000", Broadcast, DELIVERY, 10_000, 64).depth(32).beats(TOKIO, 2.0).also(EPOLL).also(URING),
         race("relay", Relay, VOLUME, 2, 16 * MIB).beats(TOKIO, 2.0).also(SPLICE),
         race("udp-burst", Datagrams, DATAGRAM, 2, 1_200).depth(32).beats(TOKIO, 2.5).also(OFFLOAD),
+        race("udp-receive", DatagramSink, RECEIVED, 2, 1_200).depth(32).beats(TOKIO, 2.0),
+        race("quic-1", QuicEcho, QUIC, 1, 4 * MIB).beats(QUINN, 1.0),
+        race("quic-16", QuicEcho, QUIC, 16, 64 * KIB).beats(QUINN, 1.0),
         race("tls-echo", TlsEcho, MESSAGE, 64, 64).beats(TOKIO, 1.0),
         race("tls-handshake", TlsEcho, CHURN, 8, 64).beats(TOKIO, 1.0),
         race("http", Http, WRK, 64, 0).beats(TOKIO, 1.0).beats(NGINX, 1.0),

@@ -1,9 +1,11 @@
 //! The clients. They run in the harness's process, on the load's core, and check what comes back.
 
+pub mod bursts;
 pub mod crowds;
 pub mod datagrams;
 mod flow;
 pub mod latency;
+pub mod quic;
 pub mod streams;
 pub mod tools;
 mod wire;
@@ -41,7 +43,9 @@ impl Server {
 pub fn prepare(service: Service, job: &Job) -> Result<()> {
     match service {
         // With P-384 a handshake measures little else than the signature.
-        Service::TlsEcho => job.write_certificate(&rcgen::PKCS_ECDSA_P256_SHA256),
+        Service::TlsEcho | Service::QuicEcho => {
+            job.write_certificate(&rcgen::PKCS_ECDSA_P256_SHA256)
+        }
         Service::Handshakes => job.write_certificate(&rcgen::PKCS_ECDSA_P384_SHA384),
         Service::Http => Ok(std::fs::write(job.file(), noise(job.work.size))?),
         _ => Ok(()),

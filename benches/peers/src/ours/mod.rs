@@ -2,6 +2,7 @@
 
 mod crowds;
 mod servers;
+mod udp;
 mod without_sockets;
 
 use crate::contestant::Contestant;
@@ -44,6 +45,8 @@ pub const CONTESTANTS: &[Contestant] = &[
         }),
     ),
     Contestant(Datagrams, OURS, Serve(servers::datagrams)),
+    Contestant(DatagramSink, OURS, Serve(udp::sink)),
+    Contestant(QuicEcho, OURS, Example("quic", |job| job.pem_flags())),
     Contestant(Tasks, OURS, Inside(without_sockets::execute)),
     Contestant(Submit, OURS, Inside(without_sockets::submit)),
     Contestant(Timers, OURS, Inside(without_sockets::set_and_cancel)),

@@ -6,6 +6,7 @@ mod tokio_crowds;
 mod tokio_frames;
 mod tokio_http;
 mod tokio_streams;
+mod tokio_udp;
 mod without_sockets;
 
 use std::io;
@@ -46,6 +47,8 @@ pub const CONTESTANTS: &[Contestant] = &[
     Contestant(Broadcast, EPOLL, Serve(bare::epoll_broadcast)),
     Contestant(Datagrams, TOKIO, Serve(tokio_frames::datagrams)),
     Contestant(Datagrams, OFFLOAD, Serve(bare::segmented_datagrams)),
+    Contestant(DatagramSink, TOKIO, Serve(tokio_udp::sink)),
+    Contestant(QuicEcho, QUINN, Serve(tokio_udp::quinn_echo)),
     Contestant(Http, TOKIO, Serve(tokio_http::serve)),
     Contestant(Http, NGINX, Program(programs::nginx)),
     Contestant(Kv, REDIS, Program(programs::redis)),
