@@ -2,6 +2,7 @@
 //!
 //! This file has the life that they share. What is particular to UDP is in `udp`.
 
+use super::stream::debts::DEBTS_THAT_PAUSE;
 use super::table::{Common, Entry, Kind, Slot};
 use super::udp::Datagrams;
 use super::{Channels, CloseReason, Notice};
@@ -39,6 +40,8 @@ pub(super) struct Source {
     /// An event has reported an error or a hang-up.
     pub is_exceptional: bool,
     is_paused: bool,
+    /// How many of its turns have added work to a backlog that is not done yet.
+    debts: u8,
     /// `on_writable` is due.
     pub owes_writable: bool,
     has_heard_of_shutdown: bool,
@@ -89,7 +92,10 @@ impl Source {
 
     #[inline]
     pub fn wants_input(&self) -> bool {
-        self.phase == Phase::Open && !self.is_paused && !self.is_udp_and(Datagrams::owes_too_many)
+        self.phase == Phase::Open
+            && !self.is_paused
+            && self.debts < DEBTS_THAT_PAUSE
+            && !self.is_udp_and(Datagrams::owes_too_many)
     }
 
     #[inline]
@@ -108,6 +114,7 @@ impl Channels {
             is_blocked: false,
             is_exceptional: false,
             is_paused: false,
+            debts: 0,
             owes_writable: false,
             has_heard_of_shutdown: false,
             closes_once_open: false,
@@ -156,6 +163,17 @@ impl ActiveSource<'_> {
 
     pub fn set_paused(&mut self, is_paused: bool) {
         self.source.is_paused = is_paused;
+        self.mark_dirty();
+    }
+
+    /// Adds a debt, and returns whether that could be counted.
+    pub(super) fn charge(&mut self) -> bool {
+        self.mark_dirty();
+        self.source.debts.checked_add(1).map(|more| self.source.debts = more).is_some()
+    }
+
+    pub(super) fn repay(&mut self) {
+        self.source.debts -= 1;
         self.mark_dirty();
     }
 

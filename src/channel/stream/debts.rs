@@ -4,13 +4,15 @@ use crate::channel::Channels;
 use crate::selector::Token;
 
 /// Input pauses at this many debts. With fewer, the stream can be read while its last work is done.
-const DEBTS_THAT_PAUSE: u8 = 2;
+pub(in crate::channel) const DEBTS_THAT_PAUSE: u8 = 2;
 
 impl Channels {
-    /// Notes that the stream's turn has added work to a backlog, and returns whether it is a stream.
+    /// Notes that the channel's turn has added work to a backlog, and returns whether it can be paused.
     /// The caller then sees to it that `repay` follows.
     pub fn charge(&mut self, token: Token) -> bool {
-        let Some(mut active) = self.stream(token) else { return false };
+        let Some(mut active) = self.stream(token) else {
+            return self.source(token).is_some_and(|mut source| source.charge());
+        };
         let debts = &mut active.stream.extra().debts;
         let Some(more) = debts.checked_add(1) else { return false };
         *debts = more;
@@ -22,7 +24,9 @@ impl Channels {
     }
 
     pub fn repay(&mut self, token: Token) {
-        let Some(mut active) = self.stream(token) else { return };
+        let Some(mut active) = self.stream(token) else {
+            return self.source(token).iter_mut().for_each(|source| source.repay());
+        };
         let debts = &mut active.stream.extra().debts;
         *debts -= 1;
         if *debts < DEBTS_THAT_PAUSE && active.stream.state.take_throttled() {

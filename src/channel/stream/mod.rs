@@ -15,7 +15,7 @@
 
 mod budget;
 mod connect;
-mod debts;
+pub(super) mod debts;
 mod ending;
 mod handover;
 mod idle;
