@@ -31,6 +31,8 @@ pub(crate) struct Datagrams {
     held: DatagramBatch,
     /// What the ledger has been charged for `held`.
     held_charge: usize,
+    /// The last read found one message and no more.
+    is_quiet: bool,
     owed: Owed,
     inbox: Option<Arc<DatagramInbox>>,
     queue: Queue,
@@ -62,6 +64,7 @@ impl Datagrams {
             arrival: None,
             held: DatagramBatch::default(),
             held_charge: 0,
+            is_quiet: false,
             owed: Owed::default(),
             inbox: None,
             queue: Queue::default(),

@@ -10,7 +10,7 @@ use std::net::{IpAddr, SocketAddr};
 pub(super) const MAX_IPV4_BYTES: usize = 65_507;
 const MAX_IPV6_BYTES: usize = 65_527;
 /// Linux's limit on the datagrams of one segmented send.
-pub(super) const MAX_SEGMENTS: usize = 64;
+const MAX_SEGMENTS: usize = 64;
 /// What a datagram costs the queue beyond its bytes, so that empty ones are bounded too.
 const OVERHEAD_BYTES: usize = 64;
 /// A queue is writable while it has room for this, the most that one system call can send.
@@ -37,12 +37,12 @@ pub(super) struct Queue {
 impl Run {
     /// The datagrams that `transmit` makes of `len` bytes on a socket that is `bound` to an address,
     /// or why they cannot be sent. `peer` gives a connected socket's peer, where that is known.
-    #[inline]
+    #[inline(always)]
     pub fn new(
         len: usize,
         transmit: Transmit,
         bound: Option<IpAddr>,
-        peer: impl Fn() -> Option<SocketAddr>,
+        peer: impl FnOnce() -> Option<SocketAddr>,
     ) -> io::Result<Self> {
         let Transmit { mut route, segment_size } = transmit;
         let (size, count) = match segment_size {
@@ -50,23 +50,10 @@ impl Run {
             Some(size) if size < len => (size, len.div_ceil(size)),
             _ => (len, 1),
         };
-        let is_ipv4 = |ip: IpAddr| ip.to_canonical().is_ipv4();
-        let peer = || transmit.route.to.or_else(&peer).map(|it| it.ip());
-        if size > MAX_IPV4_BYTES {
-            let most = if peer().is_some_and(is_ipv4) { MAX_IPV4_BYTES } else { MAX_IPV6_BYTES };
-            if size > most {
-                return Err(invalid(format!("a datagram of {size} bytes is over UDP's {most}")));
-            }
-        }
         route.source.take_if(|source| Some(source.ip) == bound);
-        if let Some(ip) = route.source.filter(|it| it.is_required).map(|it| it.ip) {
-            if !CHOOSES_SOURCE {
-                let cause = format!("cannot send from {ip}: bind a socket to that address");
-                return Err(io::Error::new(io::ErrorKind::Unsupported, cause));
-            }
-            if let Some(peer) = peer().filter(|&peer| is_ipv4(peer) != is_ipv4(ip)) {
-                return Err(invalid(format!("cannot send from {ip} to {peer}, of another family")));
-            }
+        let required = route.source.filter(|it| it.is_required).map(|it| it.ip);
+        if size > MAX_IPV4_BYTES || required.is_some() {
+            check(size, required, route.to.or_else(peer).map(|it| it.ip()))?;
         }
         Ok(Self { route, size, count, len })
     }
@@ -75,9 +62,37 @@ impl Run {
         self.len + self.count * OVERHEAD_BYTES
     }
 
+    /// How many of its datagrams one system call takes, if the path takes segments `below` a size.
+    #[inline]
+    pub fn count_for_one_call(&self, below: usize) -> usize {
+        match self.count > 1 && (1..below).contains(&self.size) {
+            true => self.count.min(MAX_SEGMENTS).min(MAX_IPV4_BYTES / self.size).max(1),
+            false => 1,
+        }
+    }
+
     /// The bytes of its first `count` datagrams.
     pub fn len_of(&self, count: usize) -> usize {
         self.len.min(self.size * count)
+    }
+}
+
+/// Whether datagrams of `size` bytes can go from a required `source` to `peer`, as far as that is known.
+fn check(size: usize, source: Option<IpAddr>, peer: Option<IpAddr>) -> io::Result<()> {
+    let is_ipv4 = |ip: IpAddr| ip.to_canonical().is_ipv4();
+    let most = if peer.is_some_and(is_ipv4) { MAX_IPV4_BYTES } else { MAX_IPV6_BYTES };
+    match (source, peer) {
+        _ if size > most => {
+            Err(invalid(format!("a datagram of {size} bytes is over UDP's {most}")))
+        }
+        (Some(source), _) if !CHOOSES_SOURCE => {
+            let cause = format!("cannot send from {source}: bind a socket to that address");
+            Err(io::Error::new(io::ErrorKind::Unsupported, cause))
+        }
+        (Some(source), Some(peer)) if is_ipv4(source) != is_ipv4(peer) => {
+            Err(invalid(format!("cannot send from {source} to {peer}, of another family")))
+        }
+        _ => Ok(()),
     }
 }
 
@@ -104,7 +119,7 @@ impl Queue {
         self.bytes.footprint() + self.runs.capacity() * size_of::<Run>()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, bytes: &[u8], run: Run) {
         let is_continued = |last: &&mut Run| {
             last.size == run.size && last.len == last.size * last.count && last.route == run.route
@@ -141,7 +156,9 @@ impl Queue {
         self.bytes.consume(len);
         self.cost -= len + count * OVERHEAD_BYTES;
         (run.count, run.len) = (run.count - count, run.len - len);
-        self.runs.pop_front_if(|run| run.count == 0);
+        if run.count == 0 {
+            self.runs.pop_front();
+        }
     }
 
     /// Empties it, and keeps its memory if that is at most `retained_bytes`.

@@ -19,6 +19,7 @@ pub(crate) struct DatagramBatch {
 
 impl DatagramBatch {
     /// Moves what is left into a batch of just that size.
+    #[inline]
     pub fn take_rest(&mut self) -> Self {
         if self.messages.is_empty() {
             return Self::default();
@@ -88,22 +89,31 @@ impl ActiveSource<'_> {
         let datagram = &batch.bytes[range.start..range.end.min(range.start + *segment_size)];
         let peer = self.datagrams()?.arrival.insert(*arrival).peer();
         range.start += datagram.len();
-        batch.messages.pop_front_if(|message| message.range.is_empty());
+        if range.start == range.end {
+            batch.messages.pop_front();
+        }
         Some(Ok((datagram, peer)))
     }
 
     fn refill(&mut self, batch: &mut DatagramBatch) -> io::Result<()> {
-        let (Medium::Datagrams(datagrams), true) = (&self.source.medium, self.should_read()) else {
+        let should_read = self.should_read();
+        let (Medium::Datagrams(datagrams), true) = (&mut self.source.medium, should_read) else {
             return Ok(());
         };
         if batch.bytes.is_empty() {
             batch.bytes = vec![0; datagram::BATCH_BYTES];
         }
-        // The socket may have to hold what it reads, so it reads little while memory is short.
-        let most = if self.common.ledger.is_full() { 1 } else { usize::MAX };
+        let most = match datagrams.is_quiet {
+            // The socket may have to hold what it reads, so it reads little while memory is short.
+            _ if self.common.ledger.is_full() => 1,
+            // Each place in a batch takes time to prepare. A second one shows whether more is waiting.
+            true => 2,
+            false => usize::MAX,
+        };
         let (socket, bound) = (&datagrams.socket, datagrams.bound);
         match datagram::receive(socket, bound, &mut batch.bytes, most, &mut batch.messages) {
             Ok(is_drained) => {
+                datagrams.is_quiet = is_drained && batch.messages.len() == 1;
                 self.common.count_received(batch.len());
                 // After an event for an error, only a read that would block shows that none is left.
                 if is_drained && !self.source.is_exceptional {

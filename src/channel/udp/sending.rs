@@ -1,7 +1,7 @@
 //! Taking datagrams into the bounded send queue, and sending them.
 
 use super::Datagrams;
-use super::queue::{LARGEST_COST, MAX_IPV4_BYTES, MAX_SEGMENTS, Run};
+use super::queue::{LARGEST_COST, MAX_IPV4_BYTES, Run};
 use crate::channel::table::Ledger;
 use crate::channel::{ActiveSource, Channels, Medium};
 use crate::selector::Token;
@@ -21,18 +21,15 @@ pub(super) const EARLY_FLUSH_BYTES: usize = 16 * 1024;
 const RETAINED_BYTES: usize = 128 * 1024;
 
 impl Datagrams {
-    /// How to send to `peer`: from the address that it asked, if the running callback is about a
-    /// datagram of its own. A socket that is bound to one address needs no help with that.
+    /// How to answer from the address that was asked, if the running callback is about a datagram from
+    /// `peer`. A socket that is bound to one address needs no help with that.
     #[inline]
-    fn transmit_to(&self, peer: SocketAddr) -> Transmit {
+    fn answer_to(&self, peer: SocketAddr) -> Option<Transmit> {
         let name = |address: SocketAddr| (address.port(), address.ip().to_canonical());
-        let mut transmit = Transmit::to(peer);
-        if self.bound.is_none()
-            && let Some(arrival) = self.arrival.filter(|it| name(it.peer()) == name(peer))
-        {
-            transmit.route.source = arrival.answer().route.source;
-        }
-        transmit
+        let arrival = self.arrival.as_ref().filter(|_| self.bound.is_none())?;
+        let mut answer = (name(arrival.peer()) == name(peer)).then(|| arrival.answer())?;
+        answer.route.to = Some(peer);
+        Some(answer)
     }
 
     #[inline]
@@ -43,30 +40,29 @@ impl Datagrams {
         self.queue.is_empty() || (after <= self.limit_bytes && !is_over_budget())
     }
 
-    /// How many of a run's datagrams one system call takes.
+    /// Sends the first datagram or run, and returns the bytes sent. After an error, the first
+    /// datagram is still queued.
     #[inline]
-    fn count_for_one_call(&self, run: &Run) -> usize {
-        match run.count > 1 && (1..self.segment_below).contains(&run.size) {
-            true => run.count.min(MAX_SEGMENTS).min(MAX_IPV4_BYTES / run.size).max(1),
-            false => 1,
+    fn send_front(&mut self) -> io::Result<usize> {
+        let Some((run, _)) = self.queue.front() else { return Ok(0) };
+        let (size, count) = (run.size, run.count_for_one_call(self.segment_below));
+        match self.send_some(count) {
+            Err(error) if !matches!(error.kind(), WouldBlock | Interrupted) => {
+                self.try_simpler(error, size, count)
+            }
+            result => result,
         }
     }
 
-    /// Sends the first datagram or run, and returns the bytes sent. After an error, the first
-    /// datagram is still queued.
-    fn send_front(&mut self) -> io::Result<usize> {
-        let Some((&mut run, _)) = self.queue.front() else { return Ok(0) };
-        let count = self.count_for_one_call(&run);
-        let error = match self.send_some(count) {
-            Err(error) if !matches!(error.kind(), WouldBlock | Interrupted) => error,
-            result => return result,
-        };
+    /// Tries what may still work after a send of `count` datagrams of `size` bytes has failed.
+    #[cold]
+    fn try_simpler(&mut self, error: io::Error, size: usize, count: usize) -> io::Result<usize> {
         let error = match count {
             1 => error,
             // One datagram is tried alone. If that works, the path cannot take segments of this size.
             _ => match self.send_some(1) {
                 Ok(sent) => {
-                    self.segment_below = run.size;
+                    self.segment_below = size;
                     return Ok(sent);
                 }
                 Err(error) => error,
@@ -123,10 +119,13 @@ impl ActiveSource<'_> {
     }
 
     pub fn send_to(&mut self, bytes: &[u8], to: SocketAddr) -> io::Result<()> {
-        let transmit = self.datagrams().ok_or(Refusal::Closed)?.transmit_to(to);
-        self.send_inline(bytes, transmit)
+        match self.datagrams().and_then(|datagrams| datagrams.answer_to(to)) {
+            Some(answer) => self.send(bytes, answer),
+            None => self.send_inline(bytes, Transmit::to(to)),
+        }
     }
 
+    #[inline(never)]
     pub fn send(&mut self, bytes: &[u8], transmit: Transmit) -> io::Result<()> {
         self.send_inline(bytes, transmit)
     }
@@ -146,7 +145,7 @@ impl ActiveSource<'_> {
         if bytes.len() >= EARLY_FLUSH_BYTES
             && datagrams.queue.is_empty()
             && !(datagrams.has_bypassed || is_blocked || datagrams.send_error.is_some())
-            && datagrams.count_for_one_call(&run) == run.count
+            && run.count_for_one_call(datagrams.segment_below) == run.count
         {
             datagrams.has_bypassed = true;
             let send = || datagram::send(&datagrams.socket, bytes, run.size, &run.route);

@@ -71,7 +71,7 @@ pub(crate) fn receive(
     let mut controls = [ControlBuffer::uninit(); BATCH_MESSAGES];
     let rooms = buffer[padding..BATCH_BYTES].chunks_exact_mut(STRIDE_BYTES);
     let parts = rooms.zip(&mut slices).zip(names.iter_mut().zip(&mut controls));
-    for (header, ((room, slice), (name, control))) in headers.iter_mut().zip(parts) {
+    for (header, ((room, slice), (name, control))) in headers[..most].iter_mut().zip(parts) {
         *slice = libc::iovec { iov_base: room.as_mut_ptr().cast(), iov_len: MESSAGE_BYTES };
         let header = &mut header.msg_hdr;
         (header.msg_iov, header.msg_iovlen) = (slice, 1);
