@@ -97,6 +97,14 @@ pub fn udp_socket() -> Result<UdpSocket> {
     Ok(socket)
 }
 
+/// Like [`udp_socket`], with the largest receive buffer that any default Linux grants.
+pub fn roomy_udp_socket() -> Result<UdpSocket> {
+    let socket = UdpSocket::bind(ANY_PORT)?;
+    socket2::SockRef::from(&socket).set_recv_buffer_size(212_992)?;
+    announce(socket.local_addr()?);
+    Ok(socket)
+}
+
 /// The worker thread of [`Service::AskWorker`] and [`Service::WorkerPush`]. It ignores what
 /// `give_back` returns, since that fails only for a connection that has closed.
 pub fn start_worker<To: Send + 'static, Sent: 'static>(

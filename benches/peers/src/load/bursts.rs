@@ -37,7 +37,7 @@ impl Tally {
 }
 
 /// Keeps `clients` bursts of `depth` datagrams in flight, and checks the receipt for each. That is
-/// little enough for default socket buffers, so a loss is a failure.
+/// little enough for the server's socket buffer, so a loss is a failure.
 pub fn per_datagram(job: &Job, server: &Server) -> Result<Sample> {
     let Work { clients, size, depth, .. } = job.work;
     let socket = UdpSocket::bind(ANY_PORT)?;

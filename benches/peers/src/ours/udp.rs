@@ -6,7 +6,7 @@ use std::net::SocketAddr;
 use anyhow::Result;
 use loopwright::{DatagramContext, DatagramHandler, EventLoop};
 
-use crate::contestant::udp_socket;
+use crate::contestant::roomy_udp_socket;
 use crate::job::Job;
 use crate::load::bursts::Tally;
 
@@ -25,6 +25,6 @@ impl DatagramHandler for Sink {
 
 pub fn sink(job: &Job) -> Result<()> {
     let mut event_loop = EventLoop::new()?;
-    event_loop.context().add_udp(udp_socket()?, Sink(Tally::new(job)))?;
+    event_loop.context().add_udp(roomy_udp_socket()?, Sink(Tally::new(job)))?;
     Ok(event_loop.run()?)
 }

@@ -9,7 +9,7 @@ use quinn::{Endpoint, EndpointConfig, RecvStream, SendStream, TokioRuntime, Tran
 use tokio::net::UdpSocket;
 
 use super::run_tokio;
-use crate::contestant::udp_socket;
+use crate::contestant::{roomy_udp_socket, udp_socket};
 use crate::job::Job;
 use crate::load::bursts::Tally;
 use crate::load::quic::ALPN;
@@ -19,7 +19,7 @@ const MIB: u32 = 1 << 20;
 pub fn sink(job: &Job) -> Result<()> {
     let mut tally = Tally::new(job);
     run_tokio(async move {
-        let socket = udp_socket()?;
+        let socket = roomy_udp_socket()?;
         socket.set_nonblocking(true)?;
         let socket = UdpSocket::from_std(socket)?;
         let mut buffer = vec![0; 64 << 10];
