@@ -146,6 +146,19 @@ fn garbage_harms_no_connection_and_is_never_amplified() {
 
 #[test]
 #[cfg(target_os = "linux")]
+fn a_crowd_that_has_to_answer_retries_is_served() {
+    let quic = Quic::start(LOOPBACK);
+    run(async {
+        let mut crowd = Vec::new();
+        for _ in 0..270 {
+            crowd.push(quic.connect().await);
+        }
+        assert_echoes(crowd.pop().unwrap(), KIB).await;
+    });
+}
+
+#[test]
+#[cfg(target_os = "linux")]
 fn a_wildcard_server_answers_from_the_address_that_was_asked() {
     let has_ipv6 = UdpSocket::bind("[::]:0").is_ok();
     for address in ["0.0.0.0:0"].into_iter().chain(has_ipv6.then_some("[::]:0")) {
