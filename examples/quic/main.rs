@@ -9,7 +9,7 @@ mod server;
 mod tls;
 
 use lexopt::prelude::*;
-use loopwright::EventLoop;
+use loopwright::{EventLoop, Listen};
 use quinn_proto::crypto::rustls::QuicServerConfig;
 use std::{net::UdpSocket, path::PathBuf, process::ExitCode, sync::Arc, time::Duration};
 
@@ -28,7 +28,7 @@ fn main() -> ExitCode {
             }
         }
         let address = address.as_deref().unwrap_or("127.0.0.1:4433");
-        let socket = UdpSocket::bind(address)
+        let socket = UdpSocket::bind(Listen::from(address))
             .map_err(|error| format!("cannot listen on {address}: {error}"))?;
         let (cert, key) = cert.zip(key).ok_or(format!("--cert and --key are needed; {USAGE}"))?;
         let mut tls = tls::server_config(&cert, &key)?;

@@ -20,8 +20,8 @@ mod stream;
 mod table;
 mod udp;
 
-pub(crate) use config::Permit;
 pub use config::{CloseReason, Idle, Listen, Settings, Target};
+pub(crate) use config::{Permit, bind_all};
 pub(crate) use kinds::Notice;
 pub(crate) use listener::{Accepted, Acceptor};
 pub(crate) use source::{ActiveSource, Medium};

@@ -5,8 +5,8 @@ mod udp;
 
 use crate::channel::{Listen, Settings};
 use crate::event_loop::Builder;
-use crate::reactor::{Admission, InTurn, Placer};
 use crate::handler::{GroupHandle, Handler, LoopContext, LoopHandle, Placement};
+use crate::reactor::{Admission, InTurn, Placer};
 use crate::transport::Address;
 use futures_channel::oneshot;
 use std::ops::Deref;

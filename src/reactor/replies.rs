@@ -192,7 +192,9 @@ impl<S> Reactor<S> {
         if let Some(mut stream) = self.io.channels.stream(token) {
             stream.begin_answer(owed);
         }
-        self.work_for(token, |it| _ = it.call(token, |occupant, cx| then(occupant, cx, token, value)));
+        self.work_for(token, |it| {
+            _ = it.call(token, |occupant, cx| then(occupant, cx, token, value))
+        });
         if let Some(mut stream) = self.io.channels.stream(token) {
             stream.end_answer();
         }

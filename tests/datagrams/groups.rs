@@ -48,3 +48,19 @@ fn a_factory_that_panics_leaves_no_socket_behind() {
     assert!(bound.is_err());
     wait_until("the sockets have closed", || total(&group, |it| it.open_channels) == 0);
 }
+
+#[test]
+fn a_name_is_served_on_each_of_its_addresses_and_a_bare_port_gets_advice() {
+    let group = EventLoopGroup::new(2).unwrap();
+    let port = group.bind_udp("localhost:0", |_| Script::echo()).unwrap().port();
+    for address in std::net::ToSocketAddrs::to_socket_addrs(&("localhost", port)).unwrap() {
+        // A host may know an address for the name that it does not have.
+        let Ok(client) = UdpSocket::bind((address.ip(), 0)) else { continue };
+        client.set_read_timeout(Some(PATIENCE)).unwrap();
+        client.send_to(b"x", address).unwrap();
+        assert_eq!(client.recv_from(&mut [0; 8]).unwrap(), (1, address));
+    }
+    let error = group.bind_udp("8080", |_| Script::echo()).unwrap_err();
+    assert!(error.to_string().contains(":8080"), "{error}");
+    stop(group);
+}

@@ -143,7 +143,12 @@ impl Listen {
             Place::Name(name) => {
                 let addresses = local_addresses(&name)
                     .map_err(|error| cannot_listen(&name.escape_debug(), error))?;
-                bind_all(&addresses, |address| Listener::bind(address, &self.bind, each))?
+                let port_of = |listener: &Listener| listener.address().inet().map(|it| it.port());
+                bind_all(
+                    &addresses,
+                    |address| Listener::bind(&address.into(), &self.bind, each),
+                    port_of,
+                )?
             }
         };
         let name = first[0].address().clone();
@@ -168,19 +173,20 @@ fn local_addresses(text: &str) -> io::Result<Vec<SocketAddr>> {
 }
 
 /// Binds each of `addresses` that this host has, and at least one. All get the port of the first.
-fn bind_all(
+pub(crate) fn bind_all<T>(
     addresses: &[SocketAddr],
-    bind: impl Fn(&Address) -> io::Result<Listener>,
-) -> io::Result<Vec<Listener>> {
-    let (mut bound, mut rejected) = (Vec::<Listener>::new(), Vec::new());
+    bind: impl Fn(SocketAddr) -> io::Result<T>,
+    port_of: impl Fn(&T) -> Option<u16>,
+) -> io::Result<Vec<T>> {
+    let (mut bound, mut rejected) = (Vec::new(), Vec::new());
     let mut failure =
         io::Error::new(io::ErrorKind::NotFound, "cannot listen: no address was found");
     let mut rest = addresses.iter();
     while let Some(&wanted) = rest.next() {
-        let port = bound.first().and_then(|it| it.address().inet()).unwrap_or(wanted).port();
+        let port = bound.first().and_then(&port_of).unwrap_or(wanted.port());
         let mut address = wanted;
         address.set_port(port);
-        match bind(&address.into()) {
+        match bind(address) {
             // A wildcard covers the addresses that follow it.
             Ok(listener) if bound.is_empty() && address.ip().is_unspecified() => {
                 return Ok(vec![listener]);

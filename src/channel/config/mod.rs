@@ -8,6 +8,7 @@ mod settings;
 mod target;
 
 pub use listen::Listen;
+pub(crate) use listen::bind_all;
 pub(crate) use permit::Permit;
 pub(super) use permit::{OnVacancy, Profile};
 pub use reason::CloseReason;
