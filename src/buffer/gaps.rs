@@ -23,6 +23,8 @@ pub(crate) struct Gaps {
     pub filling: Option<usize>,
     /// While no gap is being filled, writes go just before this one, and not to the end.
     pub barrier: Option<usize>,
+    /// Gaps whose filling has failed. They stay open, so nothing behind them is ever released.
+    severed: Vec<usize>,
     /// The lengths of the outputs behind the gaps, added up.
     bytes: u64,
     /// Their footprints, added up.
@@ -114,6 +116,16 @@ impl Gaps {
         self.link(previous, Some(key));
         self.link(Some(key), next);
         key
+    }
+
+    /// Ends the output at the gap that is being filled, if there is one.
+    pub fn sever(&mut self) {
+        self.severed.extend(self.filling.take());
+    }
+
+    /// Whether the first gap is severed, so that nothing more will reach the front.
+    pub fn is_severed(&self) -> bool {
+        self.severed.iter().any(|&key| self.gaps[key].previous.is_none())
     }
 
     /// Closes gap `key`, and releases to `front` the output that nothing else holds up.

@@ -28,12 +28,15 @@ impl<S> EventLoop<S> {
             [Lane::Batches, Lane::Bulk].map(|lane| self.reactor.io.channels.waiting_in(lane));
         self.serve_requests();
         if batches > 0 {
-            self.serve_for_a_slice(Lane::Batches, batches, usize::MAX);
+            // A host expects its turn to serve what was ready, unless that keeps small requests waiting.
+            let is_whole = self.is_hosted && !self.shares.is_alert();
+            let slice = if is_whole { Nanos::MAX } else { self.shares.lane_slice() };
+            self.serve_for(slice, Lane::Batches, batches, usize::MAX);
         }
         if bulk > 0 {
             let bytes = self.shares.bulk_bytes().max(LEAST_BULK_BYTES);
             self.reactor.io.channels.set_flush_budget(bytes.saturating_mul(BULK_SENT_PER_READ));
-            self.serve_for_a_slice(Lane::Bulk, bulk, bytes);
+            self.serve_for(self.shares.lane_slice(), Lane::Bulk, bulk, bytes);
             self.restore_flush_budget();
         }
     }
@@ -77,8 +80,8 @@ impl<S> EventLoop<S> {
     }
 
     /// Serves one channel whatever the time, and further ones while the slice lasts.
-    fn serve_for_a_slice(&mut self, lane: Lane, count: usize, budget_bytes: usize) {
-        let end = self.now().saturating_add(self.shares.lane_slice());
+    fn serve_for(&mut self, slice: Nanos, lane: Lane, count: usize, budget_bytes: usize) {
+        let end = self.now().saturating_add(slice);
         sender::set_serving(true);
         for _ in 0..count {
             self.serve_next(lane, budget_bytes, true);

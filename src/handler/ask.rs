@@ -42,7 +42,7 @@ impl<S> Context<'_, S> {
     /// ```
     ///
     /// # Panics
-    /// If the group has no loop `to`.
+    /// If the group has no loop `to`. A wrong `H`, as for `reply`, is a panic when the answer comes.
     #[inline]
     pub fn ask<H: 'static, T: Send + 'static>(
         &mut self,
@@ -56,6 +56,8 @@ impl<S> Context<'_, S> {
 
     /// Like [`ask`](Self::ask), and keeps its place in the output as an
     /// [`ordered_reply`](Self::ordered_reply) does.
+    ///
+    /// It orders the output, not the callbacks: those for different loops run as their answers come.
     ///
     /// Output of under 16 KiB waits for the ordered asks of the same callback, for 5 ms at most, so that
     /// the answers to a pipeline leave in one send.
@@ -76,7 +78,8 @@ impl<S> Context<'_, S> {
 
 impl<S> Io<S> {
     /// Runs a clone of `work` on every live loop of the group, this one included, as
-    /// [`execute`](crate::LoopHandle::execute) would.
+    /// [`execute`](crate::LoopHandle::execute) would. It returns before any loop has run it, and keeps its
+    /// order with this loop's asks.
     ///
     /// A stream whose input causes broadcasts faster than some loop runs them is paused.
     ///

@@ -39,8 +39,9 @@ pub trait DatagramHandler<S = ()>: Any {
         Ok(())
     }
 
-    /// `on_datagram` failed, a queued datagram could not be sent, or the network reported an error,
-    /// such as a connected peer's closed port. The default logs it at debug level and carries on.
+    /// `on_datagram`, `on_batch_end`, a reply or a call failed, a queued datagram could not be sent, or the
+    /// network reported an error, such as a connected peer's closed port. The default logs it at debug
+    /// level and carries on.
     fn on_error(&mut self, cx: &mut DatagramContext<'_, S>, error: io::Error) -> io::Result<()> {
         log::debug!("channel {}: {:?}", cx.id(), error.to_string());
         Ok(())
@@ -51,7 +52,7 @@ pub trait DatagramHandler<S = ()>: Any {
         Ok(())
     }
 
-    /// A timer from [`Context::set_timer`] or [`Context::set_interval`] is due.
+    /// A timer from [`Context::set_timer`], [`Context::set_timer_at`] or [`Context::set_interval`] is due.
     fn on_timer(&mut self, cx: &mut DatagramContext<'_, S>, timer: TimerId) -> io::Result<()> {
         Ok(())
     }

@@ -93,6 +93,8 @@ impl<S> Context<'_, S> {
     /// Like [`reply`](Self::reply), and keeps its place in the output: what `then` writes goes out
     /// before anything written after this call, whichever answer comes first. This is what a
     /// pipelined protocol needs. An ordered reply made inside `then` keeps a place within that one.
+    ///
+    /// If `then` fails, the output ends at its place: what precedes it is delivered, and then a reset.
     pub fn ordered_reply<H: 'static, T: Send + 'static>(
         &mut self,
         then: impl FnOnce(&mut H, &mut Context<'_, S>, Result<T, Dropped>) -> io::Result<()> + 'static,

@@ -1,6 +1,7 @@
 //! Back-pressure from other loops: a channel waits until they reach the work that it has sent.
 
 use super::{Reactor, sender};
+use crate::channel::Medium;
 use crate::handler::{Io, LoopHandle};
 use crate::selector::Token;
 use crate::task::{Mailbox, Task};
@@ -39,7 +40,9 @@ impl<S> Io<S> {
     /// Gives the channel a debt until each of `loops` has run what has been sent to it so far.
     #[cold]
     pub(crate) fn charge_until_reached(&mut self, token: Token, loops: &[Arc<Mailbox>]) {
-        if !self.channels.charge(token) {
+        // Pausing a UDP socket for one stuck loop would silence all its peers.
+        let is_udp = matches!(self.channels.medium(token), Some(Medium::Datagrams(_)));
+        if is_udp || !self.channels.charge(token) {
             return;
         }
         let marker = Arc::new(Marker { home: self.handle().clone(), token });

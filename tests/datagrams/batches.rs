@@ -142,18 +142,17 @@ fn a_shutdown_first_serves_what_the_loop_has_read() {
 }
 
 #[test]
-fn a_socket_that_floods_another_loop_with_tasks_is_paused_until_that_catches_up() {
+fn a_stuck_loop_that_a_socket_sends_tasks_to_does_not_silence_its_peers() {
     let group = loopwright::EventLoopGroup::new(1).unwrap();
     let (worker, release) = (group.loops()[0].clone(), hold(&group.loops()[0]));
     let script = Script::new(move |cx, datagram, from| {
-        (0..5000).try_for_each(|_| worker.execute(|_| ()))?;
-        std::thread::sleep(Duration::from_micros(500));
+        (0..100).try_for_each(|_| worker.execute(|_| ()))?;
         cx.send_to(datagram, from)
     });
-    let (mut served, client, bytes) = (Served::new(script), socket(), pattern(30));
-    send_burst(&client, &bytes, 1, served.address);
-    served.turn(100);
-    assert!(served.metrics().sent_bytes < 15);
+    let (mut served, client) = (Served::new(script), socket());
+    for datagram in pattern(30).chunks(1) {
+        send_burst(&client, datagram, 1, served.address);
+        assert_eq!(served.answer(&client).0, datagram);
+    }
     drop(release);
-    bytes.chunks(1).for_each(|datagram| assert_eq!(served.answer(&client).0, datagram));
 }

@@ -39,7 +39,7 @@ fn a_segmented_buffer_is_taken_whole_or_refused() {
     served.act(|channel| {
         channel.set_send_queue_limit(1000);
         channel.send_with(&[1; 200], of(100)).unwrap();
-        let refusals = [(500, 100), (10, 0), (140_000, 65_508)]
+        let refusals = [(500, 100), (10, 0), (140_000, 65_528)]
             .map(|(len, size)| channel.send_with(&vec![2; len], of(size)).unwrap_err().kind());
         use ErrorKind::{InvalidInput, WouldBlock};
         assert_eq!(refusals, [WouldBlock, InvalidInput, InvalidInput]);

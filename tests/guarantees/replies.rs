@@ -109,3 +109,28 @@ fn a_reply_that_is_made_too_late_is_closed_from_the_start() {
     it.act(move |cx| (cx.abort(), check(cx)));
     assert_eq!(it.settled(), ["close aborted"]);
 }
+
+#[test]
+fn the_output_ends_at_a_failed_ordered_reply_whichever_answer_comes_first() {
+    for order in [[0, 1, 2], [2, 1, 0], [1, 0, 2], [1, 2, 0]] {
+        let mut it = witnessed(Witness::plain);
+        let mut replies = it.act(|cx| {
+            [(); 3].map(|()| {
+                let reply = cx.ordered_reply(|_: &mut Probe, cx, text: Result<&str, _>| {
+                    cx.write(text?.as_bytes());
+                    Ok(())
+                });
+                cx.write(b",");
+                Some(reply)
+            })
+        });
+        for index in order {
+            match (index, replies[index].take().unwrap()) {
+                (1, lost) => drop(lost),
+                (_, reply) => reply.send("ok"),
+            }
+            it.after(millis(100));
+        }
+        assert_eq!((it.output(), it.peer.saw_reset()), ("ok,".into(), true), "{order:?}");
+    }
+}

@@ -116,7 +116,7 @@ fn an_answer_for_a_channel_that_was_reset_is_dropped() {
 fn an_error_in_an_answer_closes_the_channel_after_the_other_answers() {
     let mut it = Simulated::new(Probe::new);
     let (failing, other) =
-        it.act(|cx| (cx.ordered_reply(|_: &mut Probe, _, unit| Ok(unit?)), ask(cx, true)));
+        it.act(|cx| (cx.reply(|_: &mut Probe, _, unit| Ok(unit?)), ask(cx, true)));
     drop(failing);
     other.send("other".into());
     it.simulation.settle();

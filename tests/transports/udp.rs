@@ -187,9 +187,10 @@ fn the_queue_holds_four_mebibytes_by_default_and_drains_unprompted() {
 fn a_datagram_that_fails_is_reported_and_costs_no_other() {
     let (udp, (client, to)) = (Udp::serve(socket().0), socket());
     udp.act(move |channel| {
-        assert_eq!(channel.send_to(&[0; 65_508], to).unwrap_err().kind(), ErrorKind::InvalidInput);
+        assert_eq!(channel.send_to(&[0; 65_528], to).unwrap_err().kind(), ErrorKind::InvalidInput);
         channel.send_to(b"before", to).unwrap();
-        (0..3).for_each(|_| channel.send(b"to nobody").unwrap());
+        channel.send_to(&[0; 65_520], to).unwrap();
+        (0..2).for_each(|_| channel.send(b"to nobody").unwrap());
         channel.send_to(b"after", to).unwrap();
     });
     assert_eq!([receive(&client), receive(&client)], [&b"before"[..], b"after"]);

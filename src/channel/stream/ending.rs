@@ -147,9 +147,14 @@ impl Active<'_> {
     }
 
     /// Notes that the output is incomplete, because whatever was producing it has failed.
+    /// If that was an ordered reply, the output ends at its place, or the peer would take the next answer
+    /// for the missing one.
     pub fn cut_output(&mut self) {
         if !self.state().has_sent_fin() {
             self.stream.state.cut();
+            if let Some(queue) = &mut self.stream.queue {
+                queue.gaps.sever();
+            }
         }
     }
 
@@ -302,7 +307,17 @@ impl Active<'_> {
 
     /// Whether everything that will be written has reached the kernel.
     pub(super) fn has_sent_all(&self) -> bool {
-        self.state().is_output_complete() && self.stream.queued_bytes() == 0
+        match &self.stream.queue {
+            Some(queue) if self.is_severed() => {
+                queue.front.is_empty() && self.stream.link.unflushed() == 0
+            }
+            _ => self.state().is_output_complete() && self.stream.queued_bytes() == 0,
+        }
+    }
+
+    /// Whether a failed ordered reply is next, so that no reply that is still owed can add anything.
+    pub(super) fn is_severed(&self) -> bool {
+        self.stream.queue.as_ref().is_some_and(|queue| queue.gaps.is_severed())
     }
 
     /// Whether the FIN is sent and the system says that the peer has everything before it.

@@ -96,7 +96,7 @@ impl Active<'_> {
         Some(match () {
             () if state.is_dead() || state.is_connecting() => return None,
             () if state.is_broken() => return (!state.is_reading()).then_some(Wait::Resume),
-            () if state.is_cut() && !state.owes() => Wait::Cut,
+            () if state.is_cut() && (!state.owes() || self.is_severed()) => Wait::Cut,
             () if self.stream.link.is_handshaking() => Wait::Handshake,
             () if state.is_closing() && state.has_sent_fin() && !state.owes() => {
                 // The FIN itself counts as one byte.

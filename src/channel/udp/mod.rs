@@ -38,6 +38,8 @@ pub(crate) struct Datagrams {
     queue: Queue,
     /// What the ledger has been charged for `queue`.
     queue_charge: usize,
+    /// The room that the empty queue takes among the loop's spare buffers.
+    retained: usize,
     limit_bytes: usize,
     /// Since the queue was last empty, a sender has been refused or told that there is no room.
     has_refused: Cell<bool>,
@@ -69,6 +71,7 @@ impl Datagrams {
             inbox: None,
             queue: Queue::default(),
             queue_charge: 0,
+            retained: 0,
             limit_bytes: DEFAULT_QUEUE_LIMIT_BYTES,
             has_refused: Cell::new(false),
             has_bypassed: false,

@@ -52,7 +52,7 @@ impl Run {
         };
         route.source.take_if(|source| Some(source.ip) == bound);
         let required = route.source.filter(|it| it.is_required).map(|it| it.ip);
-        if size > MAX_IPV4_BYTES || required.is_some() {
+        if size > MAX_IPV6_BYTES || required.is_some() {
             check(size, required, route.to.or_else(peer).map(|it| it.ip()))?;
         }
         Ok(Self { route, size, count, len })
@@ -80,10 +80,9 @@ impl Run {
 /// Whether datagrams of `size` bytes can go from a required `source` to `peer`, as far as that is known.
 fn check(size: usize, source: Option<IpAddr>, peer: Option<IpAddr>) -> io::Result<()> {
     let is_ipv4 = |ip: IpAddr| ip.to_canonical().is_ipv4();
-    let most = if peer.is_some_and(is_ipv4) { MAX_IPV4_BYTES } else { MAX_IPV6_BYTES };
     match (source, peer) {
-        _ if size > most => {
-            Err(invalid(format!("a datagram of {size} bytes is over UDP's {most}")))
+        _ if size > MAX_IPV6_BYTES => {
+            Err(invalid(format!("a datagram of {size} bytes is over UDP's {MAX_IPV6_BYTES}")))
         }
         (Some(source), _) if !CHOOSES_SOURCE => {
             let cause = format!("cannot send from {source}: bind a socket to that address");
@@ -161,13 +160,10 @@ impl Queue {
         }
     }
 
-    /// Empties it, and keeps its memory if that is at most `retained_bytes`.
-    pub fn clear(&mut self, retained_bytes: usize) {
+    /// Empties it, and keeps its memory.
+    pub fn clear(&mut self) {
         self.runs.clear();
         self.bytes.clear();
         self.cost = 0;
-        if self.footprint() > retained_bytes {
-            *self = Self::default();
-        }
     }
 }

@@ -1,7 +1,7 @@
 //! Taking datagrams into the bounded send queue, and sending them.
 
 use super::Datagrams;
-use super::queue::{LARGEST_COST, MAX_IPV4_BYTES, Run};
+use super::queue::{LARGEST_COST, MAX_IPV4_BYTES, Queue, Run};
 use crate::channel::table::Ledger;
 use crate::channel::{ActiveSource, Channels, Medium};
 use crate::selector::Token;
@@ -17,7 +17,7 @@ use std::net::SocketAddr;
 const SENDS_PER_FLUSH: usize = 256;
 /// This much is sent before the next read, while it is in the cache and the peer is waiting.
 pub(super) const EARLY_FLUSH_BYTES: usize = 16 * 1024;
-/// An empty queue keeps up to this much memory for reuse, and is not charged for it.
+/// An empty queue keeps up to this much memory for reuse, as part of the loop's spare buffers.
 const RETAINED_BYTES: usize = 128 * 1024;
 
 impl Datagrams {
@@ -134,6 +134,7 @@ impl ActiveSource<'_> {
     #[inline(always)]
     fn send_inline(&mut self, bytes: &[u8], transmit: Transmit) -> io::Result<()> {
         self.mark_dirty();
+        let is_closing = self.source.is_closing();
         let (takes_output, is_blocked) = (self.source.takes_output(), self.source.is_blocked);
         let (Medium::Datagrams(datagrams), true) = (&mut self.source.medium, takes_output) else {
             return Err(Refusal::Closed.into());
@@ -141,9 +142,10 @@ impl ActiveSource<'_> {
         let peer = || datagrams.socket.peer_addr().ok();
         let run = Run::new(bytes.len(), transmit, datagrams.bound, peer)?;
         // Bypass the queue at most once for each datagram received. Otherwise a sender that goes on
-        // until it is refused would never stop.
+        // until it is refused would never stop. Only a flush puts off the timeout of a closing socket.
         if bytes.len() >= EARLY_FLUSH_BYTES
             && datagrams.queue.is_empty()
+            && !is_closing
             && !(datagrams.has_bypassed || is_blocked || datagrams.send_error.is_some())
             && run.count_for_one_call(datagrams.segment_below) == run.count
         {
@@ -205,10 +207,16 @@ impl ActiveSource<'_> {
 
     /// Counts what is still queued as lost, and gives the queue's memory back.
     pub(super) fn discard_queue(&mut self) {
+        let is_dead = self.source.is_dead();
         let Medium::Datagrams(datagrams) = &mut self.source.medium else { return };
         self.common.metrics.discarded_bytes.add(datagrams.queue.len() as u64);
         self.common.ledger.recharge(&mut datagrams.queue_charge, 0);
-        datagrams.queue.clear(RETAINED_BYTES);
+        datagrams.queue.clear();
+        let wanted =
+            Some(datagrams.queue.footprint()).filter(|&it| it <= RETAINED_BYTES && !is_dead);
+        if !self.common.spares.reserve(&mut datagrams.retained, wanted) {
+            datagrams.queue = Queue::default();
+        }
     }
 }
 

@@ -86,6 +86,17 @@ impl Spares {
         }
     }
 
+    /// Changes the room that a buffer kept elsewhere has `reserved` to `bytes`. If that is `None` or does
+    /// not fit, it gets none and this returns `false`.
+    #[inline]
+    pub fn reserve(&mut self, reserved: &mut usize, bytes: Option<usize>) -> bool {
+        let room = self.room + *reserved;
+        let granted = bytes.filter(|&bytes| bytes <= room);
+        *reserved = granted.unwrap_or(0);
+        self.room = room - *reserved;
+        granted.is_some()
+    }
+
     pub fn clear(&mut self) {
         self.room += mem::take(&mut self.queues).iter().map(|queue| queue.charged).sum::<usize>();
     }
