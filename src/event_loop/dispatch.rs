@@ -36,7 +36,7 @@ impl<S> EventLoop<S> {
         if bulk > 0 {
             let bytes = self.shares.bulk_bytes().max(LEAST_BULK_BYTES);
             self.reactor.io.channels.set_flush_budget(bytes.saturating_mul(BULK_SENT_PER_READ));
-            self.serve_for(self.shares.lane_slice(), Lane::Bulk, bulk, bytes);
+            self.serve_for(self.shares.bulk_slice(), Lane::Bulk, bulk, bytes);
             self.restore_flush_budget();
         }
     }
@@ -113,7 +113,8 @@ impl<S> EventLoop<S> {
             self.reactor.io.charge_until_reached(token, &behind);
         }
         let traffic = self.reactor.io.channels.traffic().wrapping_sub(traffic_before);
-        if traffic >= REQUEST_TRAFFIC || !is_quick {
+        // A turn that found nothing to do proves nothing, so it earns no way back to the requests.
+        if traffic >= REQUEST_TRAFFIC || !is_quick || (traffic == 0 && lane != Lane::Requests) {
             self.reactor.io.channels.demote(token);
         }
         is_quick && (1..REQUEST_TRAFFIC).contains(&traffic)
@@ -122,16 +123,21 @@ impl<S> EventLoop<S> {
     /// Also notes any timers and deferred tasks that the turn adds. Returns whether it was quick.
     #[inline(never)]
     fn serve_and_watch(&mut self, token: Token, budget_bytes: usize) -> bool {
-        let is_rationed = self.shares.is_alert() && self.reactor.io.channels.was_slow(token);
-        let (start, backlog_before) = (self.now(), self.backlog());
+        let channels = &self.reactor.io.channels;
+        let is_rationed = self.shares.is_alert() && channels.was_slow(token);
+        let (start, traffic_before, backlog_before) =
+            (self.now(), channels.traffic(), self.backlog());
         self.serve(token, if is_rationed { SLOW_READ_BYTES } else { budget_bytes });
         let added = self.backlog().saturating_sub(backlog_before);
         if added > 0 && self.debts.is_behind() && self.reactor.io.channels.charge(token) {
             self.debts.add(Debtor::Channel(token), added);
         }
-        let is_quick = self.now() - start < SLOW_SERVICE;
-        self.reactor.io.channels.set_slow(token, !is_quick);
-        is_quick
+        let (time, channels) = (self.now() - start, &mut self.reactor.io.channels);
+        if channels.traffic() != traffic_before {
+            // A ration must be much quicker than the limit, or a whole read would be slow again.
+            channels.set_slow(token, time >= SLOW_SERVICE / if is_rationed { 4 } else { 1 });
+        }
+        time < SLOW_SERVICE
     }
 
     #[inline(always)]

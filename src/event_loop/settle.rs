@@ -65,6 +65,9 @@ impl<S> EventLoop<S> {
             let Some(notice) = self.reactor.io.channels.advance(token) else { return };
             is_producing = matches!(notice, Notice::Writable | Notice::WritableWhileClosing);
             self.notify(token, notice);
+            if is_producing && self.shares.is_alert() {
+                break;
+            }
         }
         self.reactor.io.channels.put_off_notices(token, is_producing && !self.has_ended);
     }

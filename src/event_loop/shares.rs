@@ -65,6 +65,11 @@ impl Shares {
         self.slice().max(self.host_time)
     }
 
+    /// Each turn in the bulk lane is long enough by itself, so while requests come its slice has no minimum.
+    pub fn bulk_slice(&self) -> Nanos {
+        if self.is_alert { self.requests_time.max(self.host_time) } else { self.lane_slice() }
+    }
+
     /// What a channel in the bulk lane may read at once. Large reads are the cheapest, but while
     /// requests come, one is kept to what a handler might get through in their time: a byte a nanosecond.
     pub fn bulk_bytes(&self) -> usize {
