@@ -2,12 +2,13 @@
 
 use super::EventLoop;
 use super::debts::Debtor;
-use super::shares::SLOW_SERVICE;
+use super::shares::{SLOW_SERVICE, SUSPECT_AVERAGE};
 use crate::channel::{Lane, Medium, Reading, Step};
 use crate::handler::{Context, Readiness};
 use crate::reactor::{Occupant, sender};
 use crate::selector::Token;
 use crate::timer::Nanos;
+use std::mem;
 
 /// A turn with less [traffic](crate::channel::Channels::traffic) than this was a small request.
 const REQUEST_TRAFFIC: u64 = 1024;
@@ -44,11 +45,17 @@ impl<S> EventLoop<S> {
     pub(super) fn serve_requests(&mut self) {
         let count = self.reactor.io.channels.waiting_in(Lane::Requests);
         let (start, mut has_small) = (self.reactor.io.channels.moment(), false);
-        let mut looked_at = start;
+        let (mut looked_at, mut worst_average) = (start, 0);
         sender::set_serving(true);
         for done in 1..=count {
             has_small |= self.serve_next(Lane::Requests, usize::MAX, self.shares.times_requests);
-            if done % REQUESTS_PER_CLOCK_READING == 0 && self.were_slow_since(&mut looked_at) {
+            if done % REQUESTS_PER_CLOCK_READING != 0 {
+                continue;
+            }
+            let before = mem::replace(&mut looked_at, self.now());
+            let average = looked_at.saturating_sub(before) / REQUESTS_PER_CLOCK_READING as Nanos;
+            worst_average = worst_average.max(average);
+            if average >= SLOW_SERVICE {
                 // The rest may be as slow, so they must not hold up the requests that come later.
                 self.reactor.io.channels.demote_waiting(count - done);
                 break;
@@ -58,13 +65,12 @@ impl<S> EventLoop<S> {
         // The time of a lone request matters only if other work is waiting.
         let is_timed = count > 1 || (count == 1 && (self.debts.is_behind() || self.has_work()));
         let time = if is_timed { self.now().saturating_sub(start) } else { 0 };
-        self.shares.note_requests(start, count, time, has_small);
+        self.shares.note_requests(start, time, has_small);
+        if count > 0 {
+            self.shares.times_requests =
+                worst_average > SUSPECT_AVERAGE || time > SUSPECT_AVERAGE * count as Nanos;
+        }
         self.restore_flush_budget();
-    }
-
-    fn were_slow_since(&self, looked_at: &mut Nanos) -> bool {
-        let before = std::mem::replace(looked_at, self.now());
-        looked_at.saturating_sub(before) >= SLOW_SERVICE * REQUESTS_PER_CLOCK_READING as Nanos
     }
 
     #[inline]

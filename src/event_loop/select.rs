@@ -5,7 +5,7 @@ use super::spin_guard::{Remedy, SpinGuard};
 use super::timeout::{Timeout, timeout};
 use crate::metrics::Throttle;
 use crate::selector::{Event, Selector, SelectorKind, Wait, Waker};
-use crate::timer::{Nanos, nanos};
+use crate::timer::{Nanos, earliest, nanos};
 use std::io;
 use std::sync::{Condvar, Mutex};
 use std::time::Duration;
@@ -89,7 +89,7 @@ impl<S> EventLoop<S> {
 
     pub(crate) fn next_deadline(&self) -> Option<Nanos> {
         let grace_end = self.draining.as_ref().map(|draining| draining.deadline);
-        self.reactor.io.next_deadline().into_iter().chain(grace_end).min()
+        earliest(self.reactor.io.next_deadline(), grace_end)
     }
 
     pub(crate) fn has_work(&self) -> bool {

@@ -14,15 +14,15 @@ impl<S> EventLoop<S> {
     /// Settles the channels that have changed, and returns whether there were any.
     pub(super) fn settle(&mut self) -> bool {
         let count = self.reactor.io.channels.dirty_count();
+        // Other loops can work on what they were asked while this one sends.
+        sender::send_unsent();
         if count > 0 {
-            // Other loops can work on what they were asked while this one sends.
-            sender::send_unsent();
             self.reactor.io.channels.send_gathered();
             self.settle_dirty(count);
+            sender::send_unsent();
+            // Those callbacks may have written to other channels, and a turn never ends holding output.
+            self.reactor.io.channels.flush_dirty();
         }
-        sender::send_unsent();
-        // Those callbacks may have written to other channels, and a turn never ends holding output.
-        self.reactor.io.channels.flush_dirty();
         self.reactor.io.channels.manage_memory();
         self.reactor.io.channels.check_ledger();
         count > 0

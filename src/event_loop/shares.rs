@@ -16,8 +16,7 @@ const ALERTNESS: Nanos = 10_000_000;
 /// A service that takes longer is no small request, however few bytes it moves.
 pub(super) const SLOW_SERVICE: Nanos = 100_000;
 /// If services take this long on average, a slow one may hide among them.
-const SUSPECT_AVERAGE: Nanos = 20_000;
-const SUSPECT_TOTAL: Nanos = 1_000_000;
+pub(super) const SUSPECT_AVERAGE: Nanos = 20_000;
 
 #[derive(Default)]
 pub(super) struct Shares {
@@ -32,16 +31,13 @@ pub(super) struct Shares {
 }
 
 impl Shares {
-    /// Notes that the turn's `count` requests took `time`, and whether any proved to be small.
+    /// Notes that the turn's requests took `time`, and whether any proved to be small.
     #[inline]
-    pub fn note_requests(&mut self, now: Nanos, count: usize, time: Nanos, has_small: bool) {
+    pub fn note_requests(&mut self, now: Nanos, time: Nanos, has_small: bool) {
         if has_small {
             self.alert_until = now.saturating_add(ALERTNESS);
         }
         (self.requests_time, self.is_alert) = (time, now < self.alert_until);
-        if count > 0 {
-            self.times_requests = time > SUSPECT_TOTAL.min(SUSPECT_AVERAGE * count as Nanos);
-        }
     }
 
     pub fn note_host_time(&mut self, time: Nanos) {
@@ -90,13 +86,13 @@ mod tests {
     #[test]
     fn slices_and_reads_are_short_only_while_small_requests_come() {
         let mut shares = Shares::default();
-        shares.note_requests(400, 2, 300, false);
+        shares.note_requests(400, 300, false);
         assert_eq!((shares.slice(), shares.bulk_bytes()), (CALM_SLICE, usize::MAX));
-        shares.note_requests(400, 2, 300, true);
+        shares.note_requests(400, 300, true);
         assert_eq!((shares.slice(), shares.bulk_bytes()), (ALERT_SLICE, 300));
-        shares.note_requests(399 + ALERTNESS, 900, 900_000, false);
+        shares.note_requests(399 + ALERTNESS, 900_000, false);
         assert_eq!((shares.slice(), shares.bulk_bytes()), (900_000, 900_000));
-        shares.note_requests(400 + ALERTNESS, 0, 0, false);
+        shares.note_requests(400 + ALERTNESS, 0, false);
         assert_eq!((shares.slice(), shares.bulk_bytes()), (CALM_SLICE, usize::MAX));
     }
 }

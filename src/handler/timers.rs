@@ -2,7 +2,7 @@
 
 use super::{Context, Io, LoopContext, TimerId};
 use crate::reactor::{Alarm, Firing};
-use crate::timer::{Nanos, nanos};
+use crate::timer::{Nanos, earliest, nanos};
 use std::time::{Duration, Instant};
 
 impl<S> Io<S> {
@@ -64,7 +64,7 @@ impl<S> Io<S> {
 
     /// The first deadline of any timer or timeout.
     pub(crate) fn next_deadline(&self) -> Option<Nanos> {
-        [self.timers.next_deadline(), self.channels.next_deadline()].into_iter().flatten().min()
+        earliest(self.timers.next_deadline(), self.channels.next_deadline())
     }
 }
 

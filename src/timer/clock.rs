@@ -11,6 +11,14 @@ pub(crate) fn nanos(duration: Duration) -> Nanos {
     Nanos::try_from(duration.as_nanos()).unwrap_or(Nanos::MAX)
 }
 
+#[inline]
+pub(crate) fn earliest(one: Option<Nanos>, other: Option<Nanos>) -> Option<Nanos> {
+    match (one, other) {
+        (Some(one), Some(other)) => Some(one.min(other)),
+        _ => one.or(other),
+    }
+}
+
 pub(crate) struct Clock {
     real: Stopwatch,
     /// The stopwatch runs ahead of `Instant` by at most this, since the two are not started at once.

@@ -7,6 +7,6 @@ mod survivors;
 mod tests;
 mod wheel;
 
-pub(crate) use clock::{Clock, Nanos, nanos};
+pub(crate) use clock::{Clock, Nanos, earliest, nanos};
 pub(crate) use entries::TimerKey;
 pub(crate) use wheel::Wheel;

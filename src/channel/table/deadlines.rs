@@ -5,7 +5,7 @@
 use super::slots::Marks;
 use super::{Channels, Entry};
 use crate::selector::Token;
-use crate::timer::{Nanos, Wheel};
+use crate::timer::{Nanos, Wheel, earliest};
 
 pub(in crate::channel) struct Deadlines {
     /// Each timer holds its channel's slot index.
@@ -60,10 +60,10 @@ fn at<T: Clone + Default>(by_slot: &mut Vec<T>, token: Token) -> &mut T {
 }
 
 impl Channels {
+    #[inline]
     pub fn next_deadline(&self) -> Option<Nanos> {
         let first = self.common.deadlines.wheel.next_deadline();
-        let others = [self.common.pressure.next_review(), self.common.corks.deadline()];
-        first.into_iter().chain(others.into_iter().flatten()).min()
+        earliest(first, earliest(self.common.pressure.next_review(), self.common.corks.deadline()))
     }
 
     pub fn collect_deadlines(&mut self, now: Nanos) {

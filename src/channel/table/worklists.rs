@@ -93,6 +93,7 @@ impl Channels {
         }
     }
 
+    #[inline]
     pub fn has_work(&self) -> bool {
         self.dirty_count() > 0 || self.ready_count() > 0
     }
@@ -140,6 +141,7 @@ impl Channels {
         }
     }
 
+    #[inline]
     pub fn dirty_count(&self) -> usize {
         self.common.lists.dirty.len()
     }

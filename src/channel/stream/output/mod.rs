@@ -59,8 +59,8 @@ impl Channels {
     fn write_among_replies(&mut self, token: Token, fill: impl FnOnce(&mut Appender<'_>)) -> bool {
         if let Some(active) = self.stream(token)
             && active.entry.is_dirty()
-            && !active.stream.state.complicates_writing()
             && let Some(queue) = &mut active.stream.queue
+            && !active.stream.state.complicates_writing()
         {
             let (added, has_grown) = queue.gaps.append_with(&mut queue.front, fill);
             let is_low = queue.len() <= active.stream.permit.settings().high_watermark;
