@@ -104,6 +104,7 @@ impl<S> EventLoop<S> {
         let end = self.now();
         let (selecting, channels) = (&mut self.selecting, &mut self.reactor.io.channels);
         channels.note_select(end);
+        self.shares.note_select_time(if timeout == Timeout::Zero { end - start } else { 0 });
         selecting.had_events = channels.ready_count() > 0;
         for event in selecting.events.drain(..) {
             selecting.had_events |= channels.note(event);

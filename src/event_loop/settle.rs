@@ -1,7 +1,6 @@
 //! The settle phase: flush the channels that changed, and give their handlers what is due.
 
 use super::EventLoop;
-use super::shares::CALM_SLICE;
 use crate::channel::Notice;
 use crate::reactor::{Slice, sender, with_any_handler};
 use crate::selector::Token;
@@ -32,14 +31,15 @@ impl<S> EventLoop<S> {
     /// to every channel, stops now and then for the small requests.
     fn settle_dirty(&mut self, count: usize) {
         let may_stop = count > 1 && !self.is_hosted && !self.has_ended;
-        let (mut slice, mut done) = (may_stop.then(|| Slice::new(self.now(), CALM_SLICE)), 0);
+        let (mut slice, mut done) =
+            (may_stop.then(|| Slice::new(self.now(), self.shares.settle_slice())), 0);
         for _ in 0..count {
             let Some(token) = self.reactor.io.channels.pop_dirty() else { continue };
             self.settle_channel(token);
             done += 1;
             if slice.as_ref().is_some_and(|it| it.is_over_at(self.now(), done)) {
                 self.interlude();
-                (slice, done) = (Some(Slice::new(self.now(), CALM_SLICE)), 0);
+                (slice, done) = (Some(Slice::new(self.now(), self.shares.settle_slice())), 0);
             }
         }
     }

@@ -6,11 +6,13 @@
 use crate::timer::Nanos;
 
 /// The shortest slice while no requests come. Beside it, a turn's own cost is negligible.
-pub(super) const CALM_SLICE: Nanos = 200_000;
+const CALM_SLICE: Nanos = 200_000;
 /// The shortest slice while requests come.
 const ALERT_SLICE: Nanos = 20_000;
 /// The shortest slice for tasks and timers under a host, whose turns may be rare.
 const HOSTED_SLICE: Nanos = 1_000_000;
+/// A slice lasts at least this many selects, since polling thousands of sockets is slow.
+const SELECTS_PER_SLICE: Nanos = 2;
 /// For this long after a request, another is expected.
 const ALERTNESS: Nanos = 10_000_000;
 /// A service that takes longer is no small request, however few bytes it moves.
@@ -22,6 +24,8 @@ pub(super) const SUSPECT_AVERAGE: Nanos = 20_000;
 pub(super) struct Shares {
     /// How long the last turn's requests took.
     requests_time: Nanos,
+    /// How long the last select took, if it did not sleep.
+    select_time: Nanos,
     /// How long a host kept the thread before this turn.
     host_time: Nanos,
     alert_until: Nanos,
@@ -40,6 +44,11 @@ impl Shares {
         (self.requests_time, self.is_alert) = (time, now < self.alert_until);
     }
 
+    #[inline]
+    pub fn note_select_time(&mut self, time: Nanos) {
+        self.select_time = time;
+    }
+
     pub fn note_host_time(&mut self, time: Nanos) {
         self.host_time = time;
     }
@@ -52,7 +61,17 @@ impl Shares {
 
     #[inline]
     fn slice(&self) -> Nanos {
-        self.requests_time.max(if self.is_alert { ALERT_SLICE } else { CALM_SLICE })
+        self.earned().max(if self.is_alert { ALERT_SLICE } else { CALM_SLICE })
+    }
+
+    #[inline]
+    fn earned(&self) -> Nanos {
+        self.requests_time.max(self.select_time * SELECTS_PER_SLICE)
+    }
+
+    /// How long a settle pass goes on before it stops for the small requests.
+    pub fn settle_slice(&self) -> Nanos {
+        CALM_SLICE.max(self.select_time * SELECTS_PER_SLICE)
     }
 
     /// The slice of a lane of channels. It also matches a host's time, or a host that turns the loop
@@ -63,7 +82,7 @@ impl Shares {
 
     /// Each turn in the bulk lane is long enough by itself, so while requests come its slice has no minimum.
     pub fn bulk_slice(&self) -> Nanos {
-        if self.is_alert { self.requests_time.max(self.host_time) } else { self.lane_slice() }
+        if self.is_alert { self.earned().max(self.host_time) } else { self.lane_slice() }
     }
 
     /// What a channel in the bulk lane may read at once. Large reads are the cheapest, but while

@@ -83,7 +83,7 @@ fn a_small_request_goes_before_downloads_which_then_send_in_small_steps() {
         small.send("ping");
         simulation.turn();
         let (events, sent) = (order.take(), queued.take_output().len());
-        assert!(events.len() > downloads.len());
+        assert!(downloads.iter().all(|download| !download.take_output().is_empty()));
         if round > 0 {
             assert_eq!((&*events[0], sent), ("small", 64 * KIB));
         }

@@ -170,12 +170,12 @@ impl ActiveSource<'_> {
         if contents.queue.is_empty() {
             return;
         }
-        let footprint = contents.queue.footprint() as u64;
+        // The bytes leave one count before they enter the other, so that no reader sees them twice.
+        inbox.total.fetch_sub(contents.queue.footprint() as u64, Relaxed);
         datagrams.queue.append(mem::take(&mut contents.queue));
         contents.backlog = datagrams.queue.cost();
         self.common.ledger.recharge(&mut datagrams.queue_charge, datagrams.queue.footprint());
         inbox.used.store(self.common.ledger.used(), Relaxed);
-        inbox.total.fetch_sub(footprint, Relaxed);
         drop(contents);
         self.mark_dirty();
     }

@@ -137,7 +137,12 @@ impl Queue {
             return;
         }
         self.runs.append(&mut other.runs);
-        self.bytes.back().extend_from_slice(other.bytes.unread());
+        let (bytes, more) = (self.bytes.back(), other.bytes.unread());
+        // It grows in small steps, since the handles were given room only for their own bytes.
+        if bytes.capacity() - bytes.len() < more.len() {
+            bytes.reserve_exact(more.len().max(bytes.len() / 8));
+        }
+        bytes.extend_from_slice(more);
         self.cost += other.cost;
     }
 
