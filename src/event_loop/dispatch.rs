@@ -91,7 +91,7 @@ impl<S> EventLoop<S> {
         sender::set_serving(true);
         for _ in 0..count {
             self.serve_next(lane, budget_bytes, true);
-            if self.now() >= end {
+            if self.now() > end {
                 break;
             }
         }

@@ -53,10 +53,11 @@ impl Shares {
         self.host_time = time;
     }
 
-    /// The slice of a queue of tasks or timers.
+    /// The slice of a queue of tasks or timers. A slow select lengthens it only up to a host's.
     #[inline]
     pub fn queue_slice(&self, is_hosted: bool) -> Nanos {
-        self.slice().max(if is_hosted { HOSTED_SLICE } else { 0 })
+        let most = self.requests_time.max(HOSTED_SLICE);
+        if is_hosted { most } else { self.slice().min(most) }
     }
 
     #[inline]

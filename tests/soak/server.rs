@@ -51,7 +51,7 @@ pub fn serve(sockets: u64) {
         }
         thread::sleep(Duration::from_secs(1));
         assert_eq!(sum(|it| it.buffered_bytes + it.pending_closes + it.panics), 0);
-        let migrations = sum(|it| it.closes.get("migrated").copied().unwrap_or(0));
+        let migrations = sum(|it| it.handovers);
         println!(
             "{} {} {migrations} {}",
             descriptors(),
