@@ -10,7 +10,7 @@ use loopwright::rustls::{
     Tls12CipherSuite, version,
 };
 use std::io::Read;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 #[cfg(unix)]
 #[test]
@@ -55,7 +55,7 @@ fn an_alert_is_the_reason_although_a_write_met_the_reset_first() {
 }
 
 /// AES-GCM for TLS 1.2, with a limit of `records` in place of 2^24.
-fn provider_with_limit(records: u64) -> Arc<CryptoProvider> {
+fn provider_with_low_limit() -> Arc<CryptoProvider> {
     let wanted = CipherSuite::TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256;
     let mut provider = CryptoProvider::clone(&provider());
     let Some(SupportedCipherSuite::Tls12(suite)) =
@@ -63,8 +63,9 @@ fn provider_with_limit(records: u64) -> Arc<CryptoProvider> {
     else {
         panic!("the provider lacks {wanted:?}");
     };
-    let common = CipherSuiteCommon { confidentiality_limit: records, ..suite.common };
-    let limited = Box::leak(Box::new(Tls12CipherSuite { common, ..**suite }));
+    let common = CipherSuiteCommon { confidentiality_limit: 20, ..suite.common };
+    static LIMITED: OnceLock<Tls12CipherSuite> = OnceLock::new();
+    let limited = LIMITED.get_or_init(|| Tls12CipherSuite { common, ..**suite });
     provider.cipher_suites = vec![SupportedCipherSuite::Tls12(limited)];
     provider.into()
 }
@@ -72,7 +73,7 @@ fn provider_with_limit(records: u64) -> Arc<CryptoProvider> {
 #[test]
 fn the_record_limit_of_tls_12_is_named_and_is_no_clean_end() {
     let (rig, (listener, address)) = (Rig::new(), listener());
-    let config = ClientConfig::builder_with_provider(provider_with_limit(20))
+    let config = ClientConfig::builder_with_provider(provider_with_low_limit())
         .with_protocol_versions(&[&version::TLS12])
         .unwrap()
         .with_root_certificates(rig.pki.roots())
