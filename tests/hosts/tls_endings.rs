@@ -54,7 +54,7 @@ fn an_alert_is_the_reason_although_a_write_met_the_reset_first() {
     }
 }
 
-/// AES-GCM for TLS 1.2, with a limit of `records` in place of 2^24.
+/// AES-GCM for TLS 1.2, with a limit of 20 records in place of 2^24.
 fn provider_with_low_limit() -> Arc<CryptoProvider> {
     let wanted = CipherSuite::TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256;
     let mut provider = CryptoProvider::clone(&provider());
