@@ -115,9 +115,7 @@ impl<S> EventLoop<S> {
                 true
             }
         };
-        if let Some(behind) = sender::take_behind() {
-            self.reactor.io.charge_until_reached(token, &behind);
-        }
+        self.reactor.io.charge_for_sent_work(token);
         let traffic = self.reactor.io.channels.traffic().wrapping_sub(traffic_before);
         // A turn that found nothing to do proves nothing, so it earns no way back to the requests.
         if traffic >= REQUEST_TRAFFIC || !is_quick || (traffic == 0 && lane != Lane::Requests) {

@@ -19,7 +19,7 @@ impl<S> EventLoop<S> {
             self.reactor.io.channels.send_gathered();
             self.settle_dirty(count);
             sender::send_unsent();
-            // Those callbacks may have written to other channels, and a turn never ends holding output.
+            // Those callbacks may have written to other channels, and that output is sent in this turn.
             self.reactor.io.channels.flush_dirty();
         }
         self.reactor.io.channels.manage_memory();

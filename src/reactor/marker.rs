@@ -30,16 +30,22 @@ impl<S> Reactor<S> {
         work(self);
         sender::set_serving(false);
         self.io.cause = None;
-        if let Some(behind) = sender::take_behind() {
-            self.io.charge_until_reached(token, &behind);
-        }
+        self.io.charge_for_sent_work(token);
     }
 }
 
 impl<S> Io<S> {
+    /// Charges the channel if this thread has just sent work to a loop that is behind.
+    #[inline]
+    pub(crate) fn charge_for_sent_work(&mut self, token: Token) {
+        if let Some(behind) = sender::take_behind() {
+            self.charge_until_reached(token, &behind);
+        }
+    }
+
     /// Gives the channel a debt until each of `loops` has run what has been sent to it so far.
     #[cold]
-    pub(crate) fn charge_until_reached(&mut self, token: Token, loops: &[Arc<Mailbox>]) {
+    fn charge_until_reached(&mut self, token: Token, loops: &[Arc<Mailbox>]) {
         // Pausing a UDP socket for one stuck loop would silence all its peers.
         let is_udp = matches!(self.channels.medium(token), Some(Medium::Datagrams(_)));
         if is_udp || !self.channels.charge(token) {

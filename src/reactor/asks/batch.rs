@@ -1,8 +1,9 @@
 //! The half of a turn's asks that travels: their work on the way out, and its results on the way back.
 
+use super::pace::Pace;
 use crate::handler::{LoopContext, LoopHandle};
+use crate::reactor::Reactor;
 use crate::reactor::sender::Unsent;
-use crate::reactor::{Reactor, Slice};
 use crate::task::{Mailbox, Task, catch, drop_contained};
 use std::any::{Any, type_name};
 use std::cell::RefCell;
@@ -37,14 +38,8 @@ pub(super) struct Work<W, T> {
 }
 
 trait AnyWork<S>: Any + Send {
-    /// Runs up to `count` asks, which it adds to `done`, and returns whether the slice is over.
-    fn run(
-        &mut self,
-        reactor: &mut Reactor<S>,
-        count: usize,
-        slice: &Slice,
-        done: &mut usize,
-    ) -> bool;
+    /// Runs up to `count` asks, until the slice is over.
+    fn run(&mut self, reactor: &mut Reactor<S>, count: usize, pace: &mut Pace);
 }
 
 /// A batch on its way out. If that loop has ended and drops it, it goes home with what it has.
@@ -111,12 +106,13 @@ impl<S> Batch<S> {
 
     /// Runs work for as long as the slice lasts, and returns whether none is left.
     fn run(&mut self, reactor: &mut Reactor<S>) -> bool {
-        let slice = Slice::new(reactor.io.channels.clock().now(), reactor.io.slice);
-        let (mut done, mut is_over) = (0, false);
-        while !is_over && let Some((list, count)) = self.runs.front_mut() {
-            let before = done;
-            is_over = self.lists[*list].run(reactor, *count, &slice, &mut done);
-            *count -= done - before;
+        let mut pace = Pace::start(&reactor.io);
+        while !pace.is_over
+            && let Some((list, count)) = self.runs.front_mut()
+        {
+            let before = pace.done;
+            self.lists[*list].run(reactor, *count, &mut pace);
+            *count -= pace.done - before;
             self.runs.pop_front_if(|run| run.1 == 0);
         }
         self.runs.is_empty()
@@ -147,29 +143,23 @@ where
     T: Send + 'static,
     W: FnOnce(&mut LoopContext<'_, S>) -> T + Send + 'static,
 {
-    fn run(
-        &mut self,
-        reactor: &mut Reactor<S>,
-        count: usize,
-        slice: &Slice,
-        done: &mut usize,
-    ) -> bool {
+    fn run(&mut self, reactor: &mut Reactor<S>, count: usize, pace: &mut Pace) {
         // The watchdog is told once for the whole run, which ends with the slice.
-        let is_over = reactor.guard(type_name::<W>(), |cx| {
+        let ran = reactor.guard(type_name::<W>(), |cx| {
             for _ in 0..count {
                 let Some(work) = self.waiting.pop_front() else { break };
                 cx.channels.note_callback();
                 let result = catch(|| work(cx));
                 let result = result.map_err(|panic| cx.report_panic(type_name::<W>(), &panic));
                 self.results.push_back(result.ok());
-                *done += 1;
-                if cx.failure.is_some() || slice.is_over(cx.channels.clock(), *done) {
-                    return true;
+                pace.count_one(cx.channels.clock());
+                pace.is_over |= cx.failure.is_some();
+                if pace.is_over {
+                    break;
                 }
             }
-            false
         });
-        is_over.unwrap_or(true)
+        pace.is_over |= ran.is_none();
     }
 }
 

@@ -11,6 +11,7 @@
 //! allocates nothing.
 
 mod batch;
+mod pace;
 mod ticket;
 
 use self::batch::{Batch, Outbox, Trip};

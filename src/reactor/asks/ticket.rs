@@ -1,12 +1,12 @@
 //! The half of a turn's asks that stays on its loop: who asked, and the callbacks for the answers.
 
 use super::batch::Batch;
+use super::pace::Pace;
 use crate::channel::OwedReply;
 use crate::handler::{Context, Dropped, Handler};
-use crate::reactor::{Reactor, Slice};
+use crate::reactor::Reactor;
 use crate::selector::Token;
 use crate::task::drop_contained;
-use crate::timer::Clock;
 use std::any::Any;
 use std::collections::VecDeque;
 use std::io;
@@ -27,21 +27,6 @@ struct Ask {
 
 /// The callbacks of the asks of one type.
 struct Callbacks<H, T, W, F>(VecDeque<F>, PhantomData<fn(H, T, W)>);
-
-/// How far the answers have got in their slice.
-struct Pace {
-    slice: Slice,
-    done: usize,
-    is_over: bool,
-}
-
-impl Pace {
-    #[inline]
-    fn count_one(&mut self, clock: &Clock) {
-        self.done += 1;
-        self.is_over |= self.slice.is_over(clock, self.done);
-    }
-}
 
 trait AnyCallbacks<S>: Any {
     /// Runs the callback of the first of `asks`, and of those next to it that have the same channel and
@@ -97,8 +82,7 @@ impl<S> Ticket<S> {
 
     /// Runs callbacks for as long as the slice lasts, and returns whether none is left.
     pub fn redeem(&mut self, reactor: &mut Reactor<S>, batch: &mut Batch<S>) -> bool {
-        let slice = Slice::new(reactor.io.channels.clock().now(), reactor.io.slice);
-        let mut pace = Pace { slice, done: 0, is_over: false };
+        let mut pace = Pace::start(&reactor.io);
         while !pace.is_over
             && let Some(&Ask { token, owed, list }) = self.asks.front()
         {
